@@ -1,0 +1,1 @@
+"""One function a command. The package root exports them."""

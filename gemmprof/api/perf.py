@@ -1,0 +1,26 @@
+from typing import Any
+
+from ..core.run import Run
+from ..core.settings import Case
+from ..measure import perf_event
+from ..measure.ceilings import attach_ceilings
+from ..measure.process import run_task
+
+
+def perf(kernel: Any = "tiled", N: int = 1024, **settings: Any) -> Run:
+    """Verify, time and count one kernel in a worker process.
+
+    `kernel` is a built-in name, "file.py:function" or a function. `settings` are the fields of
+    `gemmprof.Settings`. A wrong result gives a run with `verification.passed` false and no time;
+    a kernel that does not compile, crashes or hangs raises `KernelError`.
+    """
+    return run_case(Case.of(kernel, N, settings))
+
+
+def run_case(case: Case) -> Run:
+    for name in case.settings.events:
+        perf_event.resolve(name)
+    run: Run = run_task("measure.perf:perf", case)
+    if run.time and case.settings.baseline:
+        attach_ceilings(run)
+    return run

@@ -1,0 +1,157 @@
+"""Flags that mean the same in every command. Their names are the API's keywords."""
+
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import click
+
+from ..core.errors import InputError
+
+Decorator = Callable[[Any], Any]
+FILE = click.Path(path_type=Path, readable=False)
+
+
+def group(*options: Decorator) -> Decorator:
+    def apply(command: Any) -> Any:
+        for option in reversed(options):
+            command = option(command)
+        return command
+
+    return apply
+
+
+def converter(convert: Callable[[Any], Any], form: str) -> Callable[..., Any]:
+    def callback(_: click.Context, __: click.Parameter, value: Any) -> Any:
+        try:
+            return None if value is None else convert(value)
+        except InputError:
+            raise
+        except ValueError:
+            raise click.BadParameter(f"{value!r} is not {form}.") from None
+
+    return callback
+
+
+def pairs(texts: tuple[str, ...]) -> dict[str, str]:
+    found: dict[str, str] = {}
+    for text in texts:
+        name, _, value = (part.strip() for part in text.partition("="))
+        if not (name and value):
+            raise InputError(f"--param {text} has no value.", "Write --param NAME=VALUE.")
+        if found.setdefault(name, value) != value:
+            raise InputError(f"--param {name} is given twice.", "Give it once.")
+    return found
+
+
+def _params(texts: tuple[str, ...]) -> dict[str, Any]:
+    from ..core.kernel import parse_value
+
+    return {name: parse_value(value) for name, value in pairs(texts).items()}
+
+
+def _pin(text: str) -> bool | list[int]:
+    from ..hardware.cpu import parse_cpu_list
+
+    cpus = text == "auto" or parse_cpu_list(text)
+    if not cpus:
+        raise ValueError(text)
+    return cpus
+
+
+def _kernel_names(_: click.Context, __: click.Parameter, start: str) -> list[Any]:
+    from click.shell_completion import CompletionItem
+
+    from ..core.catalogue import ladder
+
+    names = [CompletionItem(name) for name in ladder() if name.startswith(start)]
+    return names or [CompletionItem(start, type="file")]
+
+
+def kernel(help: str = "A built-in name, or file.py:function.", **options: Any) -> Decorator:
+    return click.option(
+        "--kernel", "--benchmark", "kernel", help=help, shell_complete=_kernel_names, **options
+    )
+
+
+def output(help: str) -> Decorator:
+    return click.option("-o", "--output", type=FILE, help=help)
+
+
+def switch(name: str, help: str, **options: Any) -> Decorator:
+    return click.option(name, type=bool, metavar="on|off", help=help, default=None, **options)
+
+
+dims = converter(lambda text: tuple(map(int, text.lower().replace("x", ",").split(","))), "X,Y")
+
+common = group(
+    click.option("--json", "as_json", is_flag=True, help="Print one JSON document."),
+    click.option("--debug", is_flag=True, expose_value=False, help="Show tracebacks."),
+)
+launch = group(
+    click.option("--block", callback=dims, metavar="X,Y", help="Threads in a GPU block."),
+    click.option("--grid", callback=dims, metavar="X,Y", help="Blocks [default: cover C]."),
+)
+shape = group(
+    click.option("--N", "-N", "N", type=int, default=1024, show_default=True, help="Columns of C."),
+    click.option("--M", "M", type=int, help="Rows of C [default: N]."),
+    click.option("--K", "K", type=int, help="Length of each sum [default: N]."),
+    click.option("--batch", type=int, help="Products in each call."),
+    click.option("--dtype", help="float32 (default), float64, float16, bfloat16 or tf32."),
+    click.option(
+        "--param",
+        "params",
+        multiple=True,
+        callback=converter(_params, "NAME=VALUE"),
+        metavar="NAME=VALUE",
+        help="A further argument of the kernel. Repeatable.",
+    ),
+)
+target = group(
+    click.option("--op", help="matmul, gemv or add [default: the kernel's own]."),
+    click.option("--backend", help="The stack of a plain function [default: guessed]."),
+    click.option("--device", type=int, help="Which GPU or OpenCL device [default: 0]."),
+    click.option("--timeout", type=float, help="Seconds allowed for any one call [default: 300]."),
+    launch,
+)
+compiler = group(
+    switch("--fastmath", "Override the kernel's fastmath.", is_flag=False, flag_value="on"),
+    switch("--boundscheck", "Override the kernel's bounds checks."),
+    click.option("--opt", type=int, help="LLVM optimisation level, 0 to 3."),
+)
+vectorize = switch("--vectorize", "LLVM's vectorisers.")
+threads = click.option("--threads", type=int, help="[default: 1 if the kernel is serial, else all]")
+timing = group(
+    click.option("--reps", type=int, help="Samples [default: until the interval is tight]."),
+    click.option("--budget", type=float, help="Seconds of samples at most [default: 2]."),
+    click.option("--cold/--warm", default=None, help="Caches before each call [default: warm]."),
+    click.option(
+        "--pin",
+        is_flag=False,
+        flag_value="auto",
+        callback=converter(_pin, "a list of CPUs such as 0-3,8"),
+        metavar="[CPUS]",
+        help="Pin to one CPU a thread, or to those listed.",
+    ),
+    click.option("--seed", type=int, help="For the inputs [default: 0]."),
+)
+counting = group(
+    click.option("--counters", metavar="auto|hardware|simulated|none", help="[default: auto]"),
+    click.option(
+        "--events",
+        multiple=True,
+        callback=converter(lambda texts: _events(",".join(texts)) or None, "a list"),
+        help="More perf events, separated by commas.",
+    ),
+    click.option("--cache", help="Simulate another CPU: L1=32K:8,L2=1M:16."),
+    click.option("--sample/--no-sample", default=None, help="Let a long simulation sample."),
+)
+compiling = group(shape, target, vectorize, compiler)
+running = group(shape, threads, target, timing, vectorize, compiler)
+
+
+def _events(text: str) -> list[str]:
+    """Commas separate events, except inside `pmu/.../`."""
+    import re
+
+    return re.findall(r"[^,/\s]+(?:/[^/]*/?)?", text)

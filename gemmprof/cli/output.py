@@ -1,0 +1,37 @@
+"""How every command waits and prints."""
+
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+from ..core import progress
+
+
+@contextmanager
+def working() -> Iterator[None]:
+    """Show the current step on a terminal."""
+    if not sys.stderr.isatty():
+        yield
+        return
+    from ..render.terminal import console, text
+
+    with (
+        console(stderr=True).status("starting", refresh_per_second=2) as status,
+        progress.listening(lambda step: status.update(text(step))),
+    ):
+        yield
+
+
+def emit(document: Any, as_json: bool, *written: object) -> None:
+    """The document as JSON or as text, its warnings, and the files that were written."""
+    from ..render import terminal, views
+
+    if as_json:
+        print(document.to_json())
+    else:
+        views.show(terminal.console(), document)
+    sys.stdout.flush()
+    terminal.warn(getattr(document, "warnings", ()))
+    for path in filter(None, written):
+        print(f"Wrote {terminal.clean(path)}", file=sys.stderr if as_json else sys.stdout)

@@ -1,0 +1,1 @@
+"""Compiler output: capture, parsers, and the graph model that they share."""

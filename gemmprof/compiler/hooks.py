@@ -1,0 +1,120 @@
+"""Prepare Numba in the worker: line tables, no disk cache, and a record of what it compiles.
+
+NUMBA_DEBUGINFO would give line numbers too, but it also turns on bounds checks and keeps variables
+alive, which changes the code under study. Bare line tables leave the machine code as it was.
+"""
+
+import os
+from functools import cache
+from typing import Any
+
+import numba
+from numba.core import codegen, debuginfo, dispatcher, event, lowering
+
+NUMBA_FOLDER = os.path.dirname(numba.__file__) + os.sep
+
+compiled: list[Any] = []  # the dispatchers compiled so far, Numba's own aside
+objects: list[bytes] = []  # every object file that the JIT has loaded
+compile_timer = event.TimingListener()
+enable_caching = dispatcher.Dispatcher.enable_caching
+
+
+class LineTables(debuginfo.DIBuilder):  # type: ignore[misc]
+    """Debug information cut down to the user's files and lines.
+
+    Numba's own functions get none, so once inlined they count toward the line that calls them.
+    """
+
+    def __init__(self, module: Any, filepath: str, cgctx: Any, directives_only: bool) -> None:
+        self.active = not filepath.startswith(NUMBA_FOLDER)
+        self.current = filepath
+        if self.active:
+            super().__init__(module, filepath, cgctx, False)
+
+    def initialize(self) -> None:
+        self.emission_kind = "LineTablesOnly"
+        super().initialize()
+
+    def _file(self, path: str) -> Any:
+        return self.module.add_debug_info("DIFile", {"directory": "", "filename": path})
+
+    def _di_file(self) -> Any:
+        return self._file(self.current)
+
+    def _di_subroutine_type(self, *_: Any) -> Any:
+        return self.module.add_debug_info(
+            "DISubroutineType", {"types": self.module.add_metadata([])}
+        )
+
+    def mark_variable(self, *_: Any, **__: Any) -> None:
+        pass
+
+    def mark_subprogram(self, *args: Any, **kwargs: Any) -> None:
+        if self.active:
+            super().mark_subprogram(*args, **kwargs)
+
+    def mark_location(self, builder: Any, line: int) -> None:
+        if not self.active:
+            return
+        # Code that Numba inlined or generated can come from another file than its function.
+        foreign = self.current.startswith(NUMBA_FOLDER) or self.current == "<string>"
+        if foreign and builder.debug_metadata is not None:
+            return
+        scope = self.module.add_debug_info(
+            "DILexicalBlockFile",
+            {"scope": self.subprograms[-1], "file": self._file(self.current), "discriminator": 0},
+        )
+        builder.debug_metadata = self.module.add_debug_info(
+            "DILocation", {"line": 0 if foreign else max(line, 0), "column": 1, "scope": scope}
+        )
+
+    def finalize(self) -> None:
+        if self.active:
+            super().finalize()
+
+
+class _Recorder(event.Listener):  # type: ignore[misc]
+    def on_start(self, started: Any) -> None:
+        function = started.data["dispatcher"]
+        if function.py_func.__code__.co_filename.startswith(NUMBA_FOLDER):
+            return
+        if function not in compiled:
+            compiled.append(function)
+        if fastmath := os.environ.get("GEMMPROF_FASTMATH"):
+            function.targetoptions["fastmath"] = fastmath == "1"
+
+    def on_end(self, ended: Any) -> None:
+        pass
+
+
+@cache
+def install() -> None:
+    # A cached function has no IR to read, and the cache ignores the optimiser's settings.
+    dispatcher.Dispatcher.enable_caching = lambda self: None
+    event.register("numba:compile", _Recorder())
+    event.register("numba:compile", compile_timer)
+
+    debuginfo.DummyDIBuilder = LineTables
+    lower_inst = lowering.Lower.lower_inst
+
+    def lower_with_file(self: Any, inst: Any) -> Any:
+        self.debuginfo.current = inst.loc.filename
+        return lower_inst(self, inst)
+
+    lowering.Lower.lower_inst = lower_with_file
+
+    from numba.core.registry import cpu_target
+
+    library = codegen.CPUCodeLibrary
+
+    def keep_object(module: Any, data: bytes) -> None:
+        objects.append(data)
+        library._object_compiled_hook(module, data)
+
+    engine = cpu_target.target_context.codegen()._engine
+    engine.set_object_cache(keep_object, library._object_getbuffer_hook)
+
+
+def compile_seconds() -> float:
+    """Time spent in Numba's CPU compiler so far."""
+    return float(compile_timer.duration) if compile_timer.done else 0.0

@@ -1,0 +1,1 @@
+"""Plain data, errors and storage. Imports nothing else of gemmprof."""

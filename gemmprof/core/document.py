@@ -1,0 +1,51 @@
+"""The base of every result: plain data that turns into one JSON document and back."""
+
+import json
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, Self
+
+import msgspec
+
+from .errors import InputError
+from .storage import write_atomic
+
+SCHEMA = 1
+
+
+@dataclass(kw_only=True)
+class Document:
+    schema: int = field(default=SCHEMA, repr=False)
+
+    def to_dict(self) -> dict[str, Any]:
+        # Through JSON, so that NaN and infinity become null and tuples become lists.
+        data: dict[str, Any] = json.loads(msgspec.json.encode(self))
+        return data
+
+    def to_json(self) -> str:
+        return json.dumps(self.to_dict(), indent=2)
+
+    def save(self, path: str | Path) -> Path:
+        return write_atomic(path, self.to_json() + "\n")
+
+    @classmethod
+    def from_dict(cls, data: Any, origin: str = "The document") -> Self:
+        check_schema(data, origin)
+        try:
+            return msgspec.convert(data, cls)
+        except msgspec.ValidationError as error:
+            raise InputError(
+                f"{origin} is not a valid {cls.__name__.lower()}: {error}.",
+                "Give a file as gemmprof wrote it.",
+            ) from error
+
+
+def check_schema(data: Any, origin: str) -> None:
+    version = data.get("schema") if isinstance(data, dict) else None
+    if not isinstance(version, int):
+        raise InputError(f"{origin} has no 'schema' number.", "Give a file that gemmprof wrote.")
+    if version > SCHEMA:
+        raise InputError(
+            f"{origin} has format version {version}, and this gemmprof reads up to {SCHEMA}.",
+            "Upgrade gemmprof to open it.",
+        )

@@ -1,0 +1,58 @@
+"""Errors that a user can act on. Each carries its exit status."""
+
+from collections.abc import Iterable
+from difflib import get_close_matches
+
+
+class GemmprofError(Exception):
+    """A cause and, where there is one, a remedy."""
+
+    exit_status = 1
+
+    def __init__(self, cause: str, remedy: str = "") -> None:
+        super().__init__(cause, remedy)
+        self.cause = cause
+        self.remedy = remedy
+
+    def __str__(self) -> str:
+        return f"{self.cause}\n{self.remedy}".rstrip()
+
+
+class KernelError(GemmprofError):
+    """The kernel did not compile, raised an exception or crashed."""
+
+
+class KernelTimeoutError(KernelError):
+    """The kernel made no progress within the time limit."""
+
+
+class InputError(GemmprofError, ValueError):
+    """Bad usage, or a file that cannot be read or written."""
+
+    exit_status = 2
+
+
+class UnavailableError(GemmprofError):
+    """The hardware, package or tool is not there."""
+
+    exit_status = 3
+
+
+def unknown(kind: str, name: str, known: Iterable[str], hint: str = "") -> InputError:
+    """The error for a misspelt name, with the nearest right one."""
+    names = list(known)
+    by_case = {known_name.lower(): known_name for known_name in names}
+    nearest = get_close_matches(name.lower(), by_case, n=1, cutoff=0.5)
+    guess = f"Did you mean '{by_case[nearest[0]]}'? " if nearest else ""
+    choices = hint or (f"Choose from: {', '.join(names)}." if names else "There are none.")
+    return InputError(f"Unknown {kind} '{name}'.", guess + choices)
+
+
+def missing_extra(package: str, extra: str) -> UnavailableError:
+    """The error for an optional dependency, with its install command."""
+    return UnavailableError(f"{package} is not installed.", install_hint(extra))
+
+
+def install_hint(extra: str) -> str:
+    older = " (or .[cuda12] with a CUDA 12 driver)" if extra == "cuda13" else ""
+    return f'In the gemmprof source folder, run: pip install ".[{extra}]"{older}'

@@ -1,0 +1,193 @@
+"""The kernel contract, the same for the built-in ladder and for users' files."""
+
+import inspect
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any, TypeVar
+
+from .errors import InputError, unknown
+from .problem import FORMATS, Problem
+
+Value = bool | int | float | str
+Params = dict[str, Value]
+Dims = tuple[int, ...]
+F = TypeVar("F")
+# What a stack's kernels compute in unless they declare it; other stacks take every format.
+DTYPES = {
+    **dict.fromkeys(("numba", "cuda", "opencl", "pycuda"), ("float32", "float64")),
+    **dict.fromkeys(("numpy", "python"), ("float32", "float64", "float16")),
+}
+
+
+@dataclass(frozen=True)
+class Param:
+    """A tunable argument. With `default=None`, the function's own default applies."""
+
+    default: Value | None = None
+    space: Sequence[Value] = ()
+    minimum: float | None = None
+
+
+@dataclass(frozen=True)
+class Spec:
+    """What `@gemmprof.kernel(...)` can declare. Everything is optional."""
+
+    name: str | None = None
+    params: Mapping[str, Param] = field(default_factory=dict)
+    # Defaults that depend on the shape or the hardware. Explicit parameters win.
+    defaults: Callable[[Problem], Params] | None = None
+    # Returns True for a valid combination, and False or the reason for an invalid one.
+    constraint: Callable[[Params], bool | str] | None = None
+    # Returns (grid, block) for a GPU kernel.
+    launch: Callable[[Problem, Params], tuple[Dims, Dims]] | None = None
+    backend: str | None = None
+    dtypes: Sequence[str] | None = None
+    op: str = "matmul"
+    # Whether it uses several CPU threads; found by watching it when undeclared.
+    parallel: bool | None = None
+    # It never reads C, so verification may fill C with NaN instead of zeros.
+    overwrites: bool = False
+    # It takes 3-D operands itself; other kernels are called once for each product of a batch.
+    batched: bool = False
+    # Rounding error beyond a plain dot product's that the algorithm is allowed, as a factor.
+    error_growth: float = 1.0
+    # Place in the built-in ladder.
+    rung: int | None = None
+
+
+def kernel(**declared: Any) -> Callable[[F], F]:
+    """Declare a kernel's parameters, search space, constraint and launch shape.
+
+    Put it above `@njit` or `@cuda.jit`. It returns the function unchanged. The keywords are
+    the fields of `Spec`; a parameter may be given as a plain list of values to search.
+    """
+    for key in declared:
+        if key not in Spec.__dataclass_fields__:
+            raise unknown("@gemmprof.kernel keyword", key, Spec.__dataclass_fields__)
+    declared["params"] = {
+        name: param if isinstance(param, Param) else Param(space=tuple(param))
+        for name, param in declared.get("params", {}).items()
+    }
+
+    def attach(function: F) -> F:
+        function.__gemmprof__ = Spec(**declared)  # type: ignore[attr-defined]
+        return function
+
+    return attach
+
+
+@dataclass(frozen=True)
+class Kernel:
+    """A function together with how to call it."""
+
+    name: str
+    function: Any
+    spec: Spec
+    backend: str
+
+    @property
+    def python(self) -> Any:
+        """The function beneath its compiler's decorator."""
+        return getattr(self.function, "py_func", self.function)
+
+    @property
+    def arguments(self) -> list[inspect.Parameter]:
+        try:
+            found = inspect.signature(self.python).parameters.values()
+        except ValueError:  # implemented in C, like numpy.dot: take it as f(A, B)
+            return [inspect.Parameter(name, inspect.Parameter.POSITIONAL_ONLY) for name in "AB"]
+        return [p for p in found if p.kind not in (p.VAR_POSITIONAL, p.VAR_KEYWORD)]
+
+    def operand_count(self, given: Mapping[str, Value]) -> int:
+        """3 for f(A, B, C, ...), and 2 for f(A, B, ...) that returns the result."""
+        arguments = [p for p in self.arguments if p.kind != p.KEYWORD_ONLY]
+        if len(arguments) < 2:
+            raise InputError(
+                f"{self.name} takes {len(arguments)} positional argument(s).",
+                "A kernel is f(A, B, C), or f(A, B) that returns the product.",
+            )
+        if len(arguments) == 2:
+            return 2
+        third = arguments[2]
+        is_param = third.name in given or third.name in self.spec.params
+        return 2 if is_param or third.default not in (third.empty, None) else 3
+
+    def facts(self, problem: Problem) -> Params:
+        """Arguments with no default that are named after the problem: M, N, K and dtype."""
+        known: Params = {"M": problem.M, "N": problem.N, "K": problem.K, "dtype": problem.dtype}
+        wanted = [p.name for p in self.arguments[2:] if p.default is _EMPTY]
+        return {n: known[n] for n in wanted if n in known and n not in self.spec.params}
+
+    def resolve(self, problem: Problem, given: Mapping[str, Value]) -> Params:
+        """Every parameter's value for this problem, checked."""
+        dtypes = self.spec.dtypes or DTYPES.get(self.backend, FORMATS)
+        if problem.dtype not in dtypes:
+            raise InputError(
+                f"{self.name} does not compute in {problem.dtype}.",
+                f"Pass --dtype {' or '.join(dtypes)}.",
+            )
+        extra = self.arguments[self.operand_count(given) :]
+        supplied = self.facts(problem)
+        values: dict[str, Any] = {p.name: p.default for p in extra if p.name not in supplied}
+        for name, param in self.spec.params.items():
+            if param.default is not None or values.get(name, _EMPTY) is _EMPTY:
+                first = param.space[0] if param.space else _EMPTY
+                values[name] = first if param.default is None else param.default
+        if self.spec.defaults:
+            values |= self.spec.defaults(problem)
+        for name, value in given.items():
+            if name in supplied:
+                values[name] = value
+            if name not in values:
+                raise unknown(f"{self.name} parameter", name, values)
+            values[name] = _like(name, value, values[name])
+        for name, value in values.items():
+            self._check(name, value)
+        params = {name: value for name, value in values.items() if isinstance(value, Value)}
+        verdict = self.spec.constraint(params) if self.spec.constraint else True
+        if isinstance(verdict, str) or not verdict:
+            raise InputError(
+                f"{self.name} cannot take {describe(params)}: {verdict or 'its constraint fails'}.",
+                "Choose other values with --param NAME=VALUE.",
+            )
+        return params
+
+    def _check(self, name: str, value: Any) -> None:
+        if value is _EMPTY:
+            raise InputError(
+                f"{self.name} has an argument '{name}' with no default.",
+                f"Pass --param {name}=VALUE.",
+            )
+        minimum = self.spec.params.get(name, Param()).minimum
+        if minimum is not None and value < minimum:
+            raise InputError(f"{name} is {value}.", f"{name} must be {minimum} or more.")
+
+
+_EMPTY = inspect.Parameter.empty
+
+
+def _like(name: str, value: Value, default: Any) -> Value:
+    """`value`, refused where it cannot stand in for `default`."""
+    if type(default) is float and type(value) is int:
+        return float(value)
+    if type(default) in (int, float) and type(value) is not type(default):
+        kind = "a whole number" if type(default) is int else "a number"
+        raise InputError(f"{name} is {value!r}.", f"{name} must be {kind}, like {default}.")
+    return value
+
+
+def describe(params: Mapping[str, Value]) -> str:
+    return " ".join(f"{name}={value}" for name, value in params.items())
+
+
+def parse_value(text: str) -> Value:
+    """A parameter's value from the command line."""
+    text = text.strip()
+    if text.lower() in ("true", "false"):
+        return text.lower() == "true"
+    for kind in (int, float):
+        try:
+            return kind(text)
+        except ValueError:
+            pass
+    return text

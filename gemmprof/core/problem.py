@@ -1,0 +1,89 @@
+"""What is computed: the operation, its shape and its number format."""
+
+from dataclasses import dataclass
+from numbers import Integral
+from typing import NamedTuple
+
+from .errors import InputError, unknown
+
+
+class Format(NamedTuple):
+    storage: str  # the NumPy dtype that holds the operands
+    itemsize: int
+    eps: float  # spacing at 1 of the operands as the multiplier sees them
+    accumulator_eps: float
+
+
+FORMATS = {
+    "float32": Format("float32", 4, 2.0**-23, 2.0**-23),
+    "float64": Format("float64", 8, 2.0**-52, 2.0**-52),
+    "float16": Format("float16", 2, 2.0**-10, 2.0**-23),
+    "bfloat16": Format("bfloat16", 2, 2.0**-7, 2.0**-23),
+    "tf32": Format("float32", 4, 2.0**-10, 2.0**-23),
+}
+OPS = ("matmul", "gemv", "add")
+
+Shape = tuple[int, ...]
+
+
+@dataclass(frozen=True)
+class Problem:
+    """C (M by N) = A (M by K) times B (K by N), `batch` times over.
+
+    `gemv` is the product with M or N equal to 1. `add` is C = A + B, all M by N, with K = 1.
+    """
+
+    M: int
+    N: int
+    K: int
+    batch: int = 1
+    dtype: str = "float32"
+    op: str = "matmul"
+
+    def __post_init__(self) -> None:
+        for name in ("N", "M", "K", "batch"):
+            object.__setattr__(self, name, positive(name, getattr(self, name)))
+        if self.dtype not in FORMATS:
+            raise unknown("dtype", self.dtype, FORMATS)
+        if self.op not in OPS:
+            raise unknown("operation", self.op, OPS)
+        if self.op == "gemv" and 1 not in (self.M, self.N):
+            raise InputError("A matrix-vector product needs M = 1 or N = 1.", "Pass --M 1.")
+
+    @property
+    def format(self) -> Format:
+        return FORMATS[self.dtype]
+
+    @property
+    def shapes(self) -> tuple[Shape, Shape, Shape]:
+        """The shapes of A, B and C: 3-D only when there is a batch."""
+        lead = (self.batch,) if self.batch > 1 else ()
+        result = (*lead, self.M, self.N)
+        if self.op == "add":
+            return result, result, result
+        return (*lead, self.M, self.K), (*lead, self.K, self.N), result
+
+    @property
+    def flops(self) -> int:
+        return self.batch * self.M * self.N * (1 if self.op == "add" else 2 * self.K)
+
+    @property
+    def bytes(self) -> int:
+        """The least traffic possible: each input read once, the result written once."""
+        result = self.M * self.N
+        inputs = 2 * result if self.op == "add" else self.K * (self.M + self.N)
+        return self.batch * (inputs + result) * self.format.itemsize
+
+    def __str__(self) -> str:
+        if self.M == self.N and (self.K == self.N or self.op == "add"):
+            shape = f"N={self.N}"
+        else:
+            shape = f"M={self.M} N={self.N}" + ("" if self.op == "add" else f" K={self.K}")
+        batch = f" batch={self.batch}" if self.batch > 1 else ""
+        return f"{'add ' if self.op == 'add' else ''}{shape}{batch} {self.dtype}"
+
+
+def positive(name: str, value: object) -> int:
+    if isinstance(value, bool) or not isinstance(value, Integral) or int(value) < 1:
+        raise InputError(f"{name} is {value!r}.", f"{name} must be a whole number, 1 or more.")
+    return int(value)

@@ -1,0 +1,120 @@
+"""A run: everything known about one kernel on one problem."""
+
+import statistics
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+from .document import Document
+from .gpu import GpuActivity, KernelProfile, RunOccupancy, Transfers
+from .kernel import Params, describe
+from .machine import Ceilings, Machine
+from .problem import Problem
+from .profile import Simulation
+from .stats import median_interval
+
+Source = Literal["hardware", "software", "counted", "simulated", "modelled", "unavailable"]
+
+
+@dataclass(frozen=True)
+class Counter:
+    """A figure for one call of the kernel, unless `scope` says that it covers a whole process."""
+
+    value: float | None
+    source: Source
+    reason: str | None = None
+    scope: Literal["call", "process"] = "call"
+    running: float | None = None  # below 1: multiplexed, and scaled up from this share of the time
+    error: float | None = None  # relative sampling error to expect, at 95%
+
+    @classmethod
+    def missing(cls, reason: str) -> "Counter":
+        return cls(None, "unavailable", reason)
+
+
+@dataclass
+class Verification:
+    passed: bool | None  # None: never checked, as for an imported run
+    error: float | None = None  # largest difference over the size of a typical element
+    tolerance: float | None = None
+    method: str | None = None
+    detail: str | None = None  # where and how a wrong result differs
+
+
+@dataclass
+class Timing:
+    median_s: float
+    min_s: float | None = None
+    ci95_s: tuple[float, float] | None = None
+    samples_s: list[float] = field(default_factory=list)
+    calls_per_sample: int = 1
+    clock: str | None = None
+
+    @classmethod
+    def of(cls, samples: list[float], calls: int = 1, clock: str | None = None) -> "Timing":
+        interval = median_interval(samples)
+        return cls(statistics.median(samples), min(samples), interval, samples, calls, clock)
+
+
+@dataclass
+class Baseline:
+    """The vendor library on the same problem and threads, timed in turn with the kernel."""
+
+    kernel: str
+    median_s: float
+    gflops: float
+    ratio: float  # the kernel's speed over the library's
+
+
+@dataclass(kw_only=True)
+class Run(Document):
+    kernel: str
+    backend: str | None = None
+    problem: Problem | None = None
+    params: Params = field(default_factory=dict)
+    threads: int | None = None
+    flops: int | None = None
+    verification: Verification = field(default_factory=lambda: Verification(None))
+    time: Timing | None = None
+    compile_s: float | None = None
+    gflops: float | None = None
+    counters: dict[str, Counter] = field(default_factory=dict)
+    machine: Machine = field(default_factory=Machine)
+    warnings: list[str] = field(default_factory=list)
+
+    # ok, wrong, or in a study also crashed, timeout or skipped, with the cause in `error`.
+    status: str = "ok"
+    error: str | None = None
+    settings: dict[str, Any] = field(default_factory=dict)  # those that are not the default
+    source_hash: str | None = None
+    created: str | None = None
+    imported_from: str | None = None
+    tuned: bool = False
+    least_bytes: int | None = None  # inputs read once and the result written once
+    baseline: Baseline | None = None
+    ceilings: Ceilings | None = None
+    peak_share: float | None = None
+    simulation: Simulation | None = None
+    occupancy: RunOccupancy | None = None
+    transfers: Transfers | None = None
+    activity: GpuActivity | None = None
+    launches: list[KernelProfile] = field(default_factory=list)
+
+    def counter(self, name: str) -> float | None:
+        found = self.counters.get(name)
+        return found.value if found else None
+
+    def set_time(self, time: Timing) -> None:
+        self.time = time
+        self.gflops = self.flops / time.median_s / 1e9 if self.flops else None
+
+    @property
+    def label(self) -> str:
+        return f"{self.kernel} {describe(self.params)}".rstrip()
+
+
+@dataclass(kw_only=True)
+class Runs(Document):
+    """What `import` and `sweep` give."""
+
+    runs: list[Run]
+    warnings: list[str] = field(default_factory=list)

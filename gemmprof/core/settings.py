@@ -1,0 +1,118 @@
+"""Everything that a measuring command takes besides the kernel, checked once."""
+
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, fields, replace
+from typing import Any
+
+from .errors import InputError, unknown
+from .kernel import Dims, Params
+from .problem import Problem, positive
+from .reference import KernelRef, refer
+
+COUNTER_MODES = ("auto", "hardware", "simulated", "none")
+
+
+@dataclass(frozen=True)
+class Settings:
+    """The keyword arguments of `gemmprof.perf` and its siblings; each is also a flag."""
+
+    M: int | None = None  # N by default
+    K: int | None = None
+    batch: int = 1
+    dtype: str = "float32"
+    op: str | None = None  # the kernel's own by default
+    backend: str | None = None  # which arrays a plain function gets; guessed by default
+    params: Params = field(default_factory=dict)
+    threads: int | None = None  # 1 for a serial kernel, else every usable CPU
+    pin: bool | Sequence[int] = False
+    cold: bool = False
+    block: Dims | None = None
+    grid: Dims | None = None
+    device: int = 0
+    seed: int = 0
+
+    # The compiler. None leaves the kernel's own choice.
+    vectorize: bool | None = None
+    fastmath: bool | None = None
+    boundscheck: bool | None = None
+    opt: int | None = None
+
+    reps: int | None = None  # a fixed number of samples instead of the stopping rule
+    budget: float = 2.0  # seconds of samples after which a wide interval is accepted
+    timeout: float = 300.0  # seconds that one compilation or one call may take
+    counters: str = "auto"
+    events: Sequence[str] = ()
+    cache: str | None = None  # another CPU's caches to simulate: "L1=32K:8,L2=1M:16"
+    sample: bool = True  # whether a long simulation may sample
+    baseline: bool = True  # also time the vendor library, and find the peak
+
+    def __post_init__(self) -> None:
+        for name in ("threads", "reps"):
+            if getattr(self, name) is not None:
+                positive(name, getattr(self, name))
+        for name in ("budget", "timeout"):
+            if not 0 < getattr(self, name) < math.inf:
+                raise InputError(f"{name} is {getattr(self, name)}.", "Give seconds above 0.")
+        for name in ("device", "seed"):
+            if getattr(self, name) < 0:
+                raise InputError(f"{name} is {getattr(self, name)}.", "Give 0 or more.")
+        for name in ("block", "grid"):
+            if (dims := getattr(self, name)) is not None:
+                dims = (dims,) if isinstance(dims, int) else dims
+                if not 1 <= len(dims) <= 3:
+                    raise InputError(f"{name} has {len(dims)} sizes.", "Give X, X,Y or X,Y,Z.")
+                object.__setattr__(self, name, tuple(positive(name, size) for size in dims))
+        if self.counters not in COUNTER_MODES:
+            raise unknown("counter mode", self.counters, COUNTER_MODES)
+        if self.opt not in (None, 0, 1, 2, 3):
+            raise InputError(f"opt is {self.opt}.", "The levels are 0, 1, 2 and 3.")
+        # NumPy scalars become plain numbers, and "numpy.float32" its name.
+        plain = {k: v.item() if hasattr(v, "item") else v for k, v in self.params.items()}
+        object.__setattr__(self, "params", plain)
+        object.__setattr__(self, "dtype", str(getattr(self.dtype, "__name__", self.dtype)).lower())
+
+    @classmethod
+    def of(cls, given: Mapping[str, Any]) -> "Settings":
+        names = [item.name for item in fields(cls)]
+        for name in given:
+            if name not in names:
+                raise unknown("setting", name, names, "Kernel parameters go in params={...}.")
+        return cls(**{name: value for name, value in given.items() if value is not None})
+
+    @property
+    def environment(self) -> dict[str, str]:
+        """What Numba fixes at import: cases that agree here can share a worker."""
+        chosen = {
+            "NUMBA_LOOP_VECTORIZE": self.vectorize,
+            "NUMBA_SLP_VECTORIZE": False if self.vectorize is False else None,
+            "NUMBA_BOUNDSCHECK": self.boundscheck,
+            "NUMBA_OPT": self.opt,
+            "GEMMPROF_FASTMATH": self.fastmath,
+        }
+        return {name: str(int(value)) for name, value in chosen.items() if value is not None}
+
+
+@dataclass(frozen=True)
+class Case:
+    """One kernel on one problem with one set of settings."""
+
+    kernel: KernelRef
+    N: int
+    settings: Settings
+
+    @classmethod
+    def of(cls, kernel: Any, N: int, settings: Mapping[str, Any]) -> "Case":
+        case = cls(refer(kernel), N, Settings.of(settings))
+        case.problem()  # refuse a bad shape before any process starts
+        return case
+
+    def problem(self, kernel_op: str | None = None) -> Problem:
+        builtin, s = self.kernel.builtin, self.settings
+        op = s.op or kernel_op or (builtin.op if builtin else "matmul")
+        rows = 1 if op == "gemv" else self.N
+        depth = 1 if op == "add" else self.N if s.K is None else s.K
+        return Problem(rows if s.M is None else s.M, self.N, depth, s.batch, s.dtype, op)
+
+    def but(self, **changes: Any) -> "Case":
+        return replace(self, settings=replace(self.settings, **changes))

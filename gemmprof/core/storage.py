@@ -1,0 +1,97 @@
+"""Atomic writes, and a cache that may be missing, read-only or corrupt."""
+
+import contextlib
+import hashlib
+import json
+import os
+import re
+import secrets
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Any
+
+import platformdirs
+
+from .errors import InputError
+
+
+def write_atomic(path: str | Path, content: str | bytes) -> Path:
+    """Write all of `content` or nothing: an earlier file survives any failure."""
+    path = Path(path)
+    data = content.encode(errors="backslashreplace") if isinstance(content, str) else content
+    try:
+        if path.exists() and not path.is_file():  # a device or a pipe must not be replaced
+            path.write_bytes(data)
+            return path
+        target = path.resolve()
+        partial = target.with_name(f".{secrets.token_hex(6)}.partial")
+        try:
+            with open(partial, "xb") as file:
+                file.write(data)
+                file.flush()
+                os.fsync(file.fileno())
+            os.replace(partial, target)
+        finally:
+            with contextlib.suppress(OSError):
+                partial.unlink()
+    except OSError as error:
+        raise cannot_write(path, error) from error
+    return path
+
+
+def cannot_write(path: str | Path, error: OSError) -> InputError:
+    return InputError(
+        f"Cannot write {path}: {error.strerror or error}.",
+        "Free some space, or choose another place with -o.",
+    )
+
+
+def check_output(
+    path: str | Path, inputs: Iterable[str | Path | None] = (), suffixes: Iterable[str] = ()
+) -> Path:
+    """Refuse, before any work is done, an output that cannot or must not be written."""
+    path, suffixes = Path(path), list(suffixes)
+    if path.is_dir():
+        raise InputError(f"{path} is a folder.", "Give -o a file name.")
+    if suffixes and path.suffix.lower() not in suffixes:
+        raise InputError(
+            f"Cannot tell the format of {path} from its ending.",
+            f"End the name in one of: {', '.join(suffixes)}.",
+        )
+    for source in inputs:
+        if source and path.exists() and os.path.exists(source) and path.samefile(source):
+            raise InputError(f"{path} is an input of this command.", "Give -o another name.")
+    if not path.parent.is_dir():
+        raise InputError(f"The folder {path.parent} does not exist.", "Create it, or change -o.")
+    if not os.access(path if path.exists() else path.parent, os.W_OK):
+        raise InputError(f"{path} is not writable.", "Choose another place with -o.")
+    return path
+
+
+def slug(*parts: object) -> str:
+    """A short file name made of any text."""
+    return re.sub(r"[^\w.=+-]+", "_", "_".join(map(str, parts))).strip("_.")[:120]
+
+
+def digest(value: object) -> str:
+    return hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()[:16]
+
+
+def cache_folder() -> Path:
+    """For what can be measured or compiled again."""
+    return Path(os.environ.get("GEMMPROF_CACHE_DIR") or platformdirs.user_cache_dir("gemmprof"))
+
+
+def read_cached(name: str) -> Any:
+    """The cached JSON value, or None where it is missing or damaged."""
+    try:
+        return json.loads((cache_folder() / name).read_bytes())
+    except (OSError, ValueError):
+        return None
+
+
+def write_cached(name: str, value: Any) -> None:
+    """Cache a JSON value where that is possible; without a cache things are only slower."""
+    with contextlib.suppress(OSError, InputError):
+        cache_folder().mkdir(parents=True, exist_ok=True)
+        write_atomic(cache_folder() / name, json.dumps(value, indent=2))

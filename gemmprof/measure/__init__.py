@@ -1,0 +1,1 @@
+"""The worker process, and everything that is measured inside or around it."""

@@ -1,0 +1,74 @@
+"""Turn what a user's code raises into a short error that shows the user's own lines."""
+
+import os
+import re
+import site
+import sysconfig
+import traceback
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from ..backends.base import Backend
+from ..core.errors import GemmprofError, KernelError, UnavailableError, install_hint
+
+_LIBRARIES = (
+    *(sysconfig.get_path(name) + os.sep for name in ("stdlib", "purelib", "platlib")),
+    site.getusersitepackages(),
+    str(Path(__file__).parents[1]) + os.sep,
+    "<frozen",
+)
+_EXTRAS = {
+    "cupy": "cuda13",
+    "triton": "triton",
+    "pyopencl": "opencl",
+    "pycuda": "pycuda",
+}
+_COLOUR = re.compile(r"\x1b\[[0-9;]*m")
+_MOST_LINES = 14
+
+
+@contextmanager
+def blaming(name: str, backend: Backend | None = None) -> Iterator[None]:
+    try:
+        yield
+    except GemmprofError:
+        raise
+    except SystemExit as error:
+        raise KernelError(
+            f"{name} called exit({error.code!r}).\n{_own_lines(error)}".rstrip(),
+            'A kernel must return. Put a file\'s script part under `if __name__ == "__main__":`.',
+        ) from error
+    except Exception as error:
+        raise (backend and backend.interpret(error)) or _explain(name, error) from error
+
+
+def _explain(name: str, error: Exception) -> GemmprofError:
+    kind, text = type(error).__name__, _COLOUR.sub("", str(error))
+    if isinstance(error, ModuleNotFoundError) and error.name:
+        extra = _EXTRAS.get(error.name)
+        return UnavailableError(
+            f"{name} imports {error.name}, which is not installed.",
+            install_hint(extra) if extra else "Install it in the same environment as gemmprof.",
+        )
+    if kind == "CudaSupportError":
+        return UnavailableError(f"{name} needs an NVIDIA GPU.", "Check `gemmprof doctor`.")
+    if type(error).__module__.startswith("numba") and kind.endswith("Error"):
+        return KernelError(f"{name} does not compile.\n{_compiler_message(text)}")
+    remedy = "Pass the --dtype that its signature names." if "No matching defin" in text else ""
+    message = "\n".join(text.splitlines()[:_MOST_LINES])
+    return KernelError(f"{name} raised {kind}: {message}\n{_own_lines(error)}".rstrip(), remedy)
+
+
+def _own_lines(error: BaseException) -> str:
+    frames = traceback.extract_tb(error.__traceback__)
+    own = [frame for frame in frames if not frame.filename.startswith(_LIBRARIES)]
+    return "".join(traceback.format_list(own[-3:]))
+
+
+def _compiler_message(text: str) -> str:
+    """Numba's reason and the source line that it points at, without its list of candidates."""
+    reason = re.split(r"\n\s*(?:There are \d+ candidate|During:|File \")", text)[0]
+    lines = [line for line in reason.splitlines() if line.strip() and "pipeline (step" not in line]
+    place = re.search(r'^File ".*?", line \d+:\n(?:.+\n?){1,5}', text, re.MULTILINE)
+    return "\n".join([*lines[:_MOST_LINES], place[0].rstrip() if place else ""]).rstrip()

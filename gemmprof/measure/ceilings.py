@@ -1,0 +1,76 @@
+"""A machine's ceilings: measured once in a clean worker, then cached."""
+
+import contextlib
+import os
+from dataclasses import replace
+
+from ..core import progress
+from ..core.errors import InputError
+from ..core.machine import Ceilings, Machine
+from ..core.run import Run
+from ..core.storage import digest, read_cached, write_cached
+from ..hardware import cpu
+from .process import Worker
+
+# A verified kernel this little above a ceiling shows that the ceiling was measured at a bad
+# moment. Further above, it must be doing less work than is counted for it.
+NOISE = 1.15
+
+
+def ceilings(
+    machine: Machine, dtype: str, threads: int | None, device: int = 0, refresh: bool = False
+) -> Ceilings:
+    """For the CPU on `threads` threads, or with `threads=None` for the GPU."""
+    name = _file(machine, dtype, threads)
+    if not refresh and (found := _cached(name)):
+        return found
+    measured = _measure(dtype, threads, device)
+    write_cached(name, measured.to_dict())
+    return measured
+
+
+def _file(machine: Machine, dtype: str, threads: int | None) -> str:
+    target = os.environ.get("NUMBA_CPU_FEATURES"), os.environ.get("NUMBA_CPU_NAME")
+    hardware = replace(machine, gpu=None) if threads else replace(machine, cpu=None)
+    return f"ceilings-{digest([hardware.id, target, cpu.usable()])}-{dtype}-{threads or 'gpu'}.json"
+
+
+def _cached(name: str) -> Ceilings | None:
+    with contextlib.suppress(InputError):
+        found = Ceilings.from_dict(read_cached(name))
+        if min(found.compute_gflops, *found.bandwidth_gbs.values(), 1) > 0 and found.bandwidth_gbs:
+            return found
+    return None
+
+
+def _measure(dtype: str, threads: int | None, device: int) -> Ceilings:
+    progress.say("measuring this machine's ceilings, once")
+    with Worker({"NUMBA_OPT": "3", "NUMBA_BOUNDSCHECK": "0", "NUMBA_DISABLE_JIT": "0"}) as worker:
+        task = f"hardware.{'cpu' if threads else 'gpu'}_ceilings:measure"
+        measured: Ceilings = worker.call(task, dtype, threads or device)
+    return measured
+
+
+def attach_ceilings(run: Run) -> None:
+    """Give a run from this machine its ceilings and its share of the peak."""
+    assert run.problem and run.gflops
+    dtype, device = run.problem.dtype, run.settings.get("device", 0)
+    roofs = ceilings(run.machine, dtype, run.threads, device)
+    fastest = max(run.gflops, run.baseline.gflops if run.baseline else 0)
+    if fastest > roofs.compute_gflops:
+        roofs = _best_of(roofs, _measure(dtype, run.threads, device))
+        if roofs.compute_gflops < fastest < NOISE * roofs.compute_gflops:
+            roofs.compute_gflops = fastest
+        write_cached(_file(run.machine, dtype, run.threads), roofs.to_dict())
+    run.ceilings, run.peak_share = roofs, run.gflops / roofs.compute_gflops
+    if run.peak_share > 1:
+        run.warnings.append(
+            f"It is above the {dtype} peak, so it does not do the work counted for it that way: "
+            "it uses another number format or algorithm, or keeps results between calls."
+        )
+
+
+def _best_of(old: Ceilings, new: Ceilings) -> Ceilings:
+    bandwidth = {k: max(v, old.bandwidth_gbs.get(k, 0)) for k, v in new.bandwidth_gbs.items()}
+    peak = max(old.compute_gflops, new.compute_gflops)
+    return replace(new, compute_gflops=peak, bandwidth_gbs=bandwidth)

@@ -1,0 +1,90 @@
+"""Write down a subject as a run, with warnings in words."""
+
+import statistics
+from datetime import UTC, datetime
+
+from ..core import units
+from ..core.run import Run, Verification
+from ..core.stats import relative_width
+from ..hardware import system
+from . import threads
+from .fingerprint import fingerprint
+from .job import chosen
+from .subject import Subject
+from .timing import Series
+
+WIDE = 0.03  # an interval that could hide a difference worth having
+DRIFT = 0.10
+ALREADY_RECORDED = ("M", "K", "batch", "dtype", "op", "params", "threads", "baseline")
+
+
+def start_run(subject: Subject, verdict: Verification) -> Run:
+    settings = chosen(subject.case.settings)
+    return Run(
+        kernel=subject.kernel.name,
+        backend=subject.kernel.backend,
+        problem=subject.problem,
+        params=subject.binding.params,
+        threads=subject.threads if subject.on_host else None,
+        flops=subject.problem.flops,
+        least_bytes=subject.problem.bytes,
+        verification=verdict,
+        status="ok" if verdict.passed else "wrong",
+        compile_s=subject.compile_s,
+        machine=system.describe(subject.backend.gpu()),
+        settings={k: v for k, v in settings.items() if k not in ALREADY_RECORDED},
+        source_hash=fingerprint(subject.case.kernel),
+        created=datetime.now(UTC).isoformat(timespec="seconds"),
+    )
+
+
+def finish_run(run: Run, series: Series) -> bool:
+    """Check the kernel once more, and only if it is still right give the run its time."""
+    verdict = series.final_check()
+    if not verdict.passed:
+        run.verification, run.status = verdict, "wrong"
+        return False
+    run.verification.error = max(run.verification.error or 0, verdict.error or 0)
+    run.set_time(series.timing())
+    run.warnings += noise_warnings(series.samples) + _thread_warnings(series.subject)
+    if run.kernel == "numpy" and (handicap := system.blas_warning()):
+        run.warnings.append(handicap)
+    return True
+
+
+def noise_warnings(samples: list[float]) -> list[str]:
+    if len(samples) == 1:
+        return ["One sample gives no interval. Raise --reps."]
+    warnings = []
+    if (width := relative_width(samples)) > WIDE:
+        warnings.append(
+            f"The timing is noisy: the median is known to ±{units.percent(width)} from "
+            f"{len(samples)} samples. Quieten the machine, try --pin, or raise --budget."
+        )
+    if (third := len(samples) // 3) >= 5:
+        change = statistics.median(samples[-third:]) / statistics.median(samples[:third]) - 1
+        if abs(change) > DRIFT:
+            warnings.append(
+                f"Calls got {units.percent(abs(change))} {'slower' if change > 0 else 'faster'} "
+                "during the run: the clock speed or the machine's load changed."
+            )
+    return warnings
+
+
+def _thread_warnings(subject: Subject) -> list[str]:
+    if not subject.on_host:
+        return []
+    pin = subject.case.settings.pin
+    room = threads.USABLE if isinstance(pin, bool) else min(len(pin), threads.USABLE)
+    warnings = []
+    if subject.threads > room:
+        warnings.append(
+            f"Too many threads: {subject.threads} share {units.plural(room, 'usable CPU')}. "
+            f"Try --threads {room}."
+        )
+    if subject.threads > 1 and not subject.parallel:
+        warnings.append(
+            f"The kernel runs on one thread, but is compared with {subject.threads}. "
+            "Leave out --threads."
+        )
+    return warnings

@@ -1,0 +1,27 @@
+"""Inside the worker: name each step, for the parent's timeout and for NVTX."""
+
+import contextlib
+from collections.abc import Callable, Iterator
+from typing import Any
+
+try:
+    import nvtx
+except ImportError:  # it is built for Linux only
+    nvtx = None
+
+DOMAIN = "gemmprof"
+
+send: Callable[[str, Any], None] | None = None
+
+
+def step(text: str, kernel: bool = False) -> None:
+    """Tell the parent what comes next. A `kernel` step must end within --timeout."""
+    if send:
+        send("kernel" if kernel else "step", text)
+
+
+@contextlib.contextmanager
+def marked(name: str) -> Iterator[None]:
+    """An NVTX range that profilers can select as `gemmprof@name/`."""
+    with nvtx.annotate(name, domain=DOMAIN) if nvtx else contextlib.nullcontext():
+        yield

@@ -1,0 +1,108 @@
+"""Repeat kernels, in turn, until their medians are known well enough."""
+
+import math
+import statistics
+import time
+from contextlib import AbstractContextManager
+from dataclasses import dataclass, field
+from typing import Any
+
+from ..core.run import Timing, Verification
+from ..core.stats import relative_width
+from . import threads
+from .steps import marked, step
+from .subject import Subject
+
+TIGHT = 0.01  # half-width of the median's interval at which to stop
+FEWEST_SAMPLES, ENOUGH_SAMPLES, MOST_SAMPLES = 3, 10, 2000
+SHORTEST_S = 0.3  # long enough to span the machine's short disturbances
+# A turn is long enough to repay switching: far longer where a thread pool must go idle first.
+TURN_S, THREADED_TURN_S = 0.02, 0.1
+SLOW_CALL_S = 0.05  # such a call needs no warm-up, and is counted and checked as it is timed
+
+
+@dataclass
+class Series:
+    """One subject's samples, turn by turn."""
+
+    subject: Subject
+    around: AbstractContextManager[Any] | None = None
+    turns: list[list[float]] = field(default_factory=list)
+    calls: int = 1
+    spent_s: float = 0.0
+    verdict: Verification | None = None  # of the first timed call, where that was checked
+
+    @property
+    def samples(self) -> list[float]:
+        return [sample for turn in self.turns for sample in turn]
+
+    @property
+    def slow(self) -> bool:
+        return self.subject.call_s >= SLOW_CALL_S
+
+    def timing(self) -> Timing:
+        return Timing.of(self.samples, self.calls, self.subject.backend.clock)
+
+    def done(self) -> bool:
+        settings, samples = self.subject.case.settings, self.samples
+        if self.verdict and not self.verdict.passed:
+            return True
+        if settings.reps:
+            return len(samples) >= settings.reps
+        if self.spent_s >= settings.budget or len(samples) >= MOST_SAMPLES:
+            return len(samples) >= FEWEST_SAMPLES
+        settled = len(samples) >= ENOUGH_SAMPLES and self.spent_s >= SHORTEST_S
+        return settled and relative_width(samples) <= TIGHT
+
+    def take_turn(self, length_s: float, switched: bool) -> None:
+        subject, reps = self.subject, self.subject.case.settings.reps
+        left = reps - len(self.samples) if reps else MOST_SAMPLES
+        if left <= 0:
+            return
+        step(f"timing {subject.kernel.name}", kernel=True)
+        if switched:
+            subject.activate()
+            if not self.slow:
+                self._warm_up()
+        began, turn = time.perf_counter(), list[float]()
+        while not turn or (time.perf_counter() - began < length_s and len(turn) < left):
+            turn.append(subject.sample(self.calls, self.around))
+        self.spent_s += time.perf_counter() - began
+        if self.slow and not self.turns and len(turn) == 1:
+            self.verdict = subject.check_again(fresh=True)
+        self.turns.append(turn)
+
+    def _warm_up(self) -> None:
+        subject, backend = self.subject, self.subject.backend
+        with subject.blamed(), marked("warm-up"):
+            once = backend.time(subject.call, 1)
+            if not self.turns and not subject.case.settings.cold:
+                once = min(once, backend.time(subject.call, 1))
+                wanted = math.ceil(backend.shortest_sample_s / max(once, 1e-8))
+                self.calls = min(wanted, backend.most_calls)
+
+    def final_check(self) -> Verification:
+        return self.verdict or self.subject.check_again()
+
+
+def interleave(series: list[Series], leaders: int | None = None, fewest_turns: int = 1) -> None:
+    """Give each series turns until the first `leaders` of them (all by default) are done.
+
+    The order is reversed every round, so that a drifting machine favours none.
+    """
+    for operands in {id(one.subject.operands): one.subject.operands for one in series}.values():
+        operands.renew()
+    threaded = any(one.subject.on_host and one.subject.threads > 1 for one in series)
+    length_s = THREADED_TURN_S if threaded else TURN_S
+    previous, rounds = None, 0
+    while rounds < fewest_turns or not all(one.done() for one in series[:leaders]):
+        for one in series if rounds % 2 == 0 else reversed(series):
+            if threaded and one is not previous:
+                threads.settle()
+            one.take_turn(length_s, switched=one is not previous)
+            previous = one
+        rounds += 1
+
+
+def turn_medians(series: Series) -> list[float]:
+    return [statistics.median(turn) for turn in series.turns]

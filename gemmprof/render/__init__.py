@@ -1,0 +1,1 @@
+"""Terminal tables, plots, graphs and HTML."""

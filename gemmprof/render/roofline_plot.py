@@ -1,0 +1,126 @@
+"""The roofline picture: one panel for each set of ceilings."""
+
+import math
+from typing import Any
+
+from matplotlib.figure import Figure
+from matplotlib.lines import Line2D
+
+from ..analysis.roofline import Point, Roofline
+from ..core import units
+from ..core.machine import Ceilings
+from . import style
+from .machine_text import roof_title
+
+LEVEL_MARKERS = {"L1": "o", "L2": "s", "L3": "^", "DRAM": "D"}
+COLUMNS = 2
+MOST_NAMED = 12  # beyond this, points are coloured and named by kernel alone
+
+
+def draw_roofline(result: Roofline) -> Figure:
+    columns = min(COLUMNS, len(result.roofs))
+    rows = math.ceil(len(result.roofs) / columns)
+    many = len(result.points) > MOST_NAMED
+    names = list(dict.fromkeys(p.kernel if many else p.label for p in result.points))
+    with style.figure(1.4 + 5 * columns, 4.1 * rows + 0.8 + 0.2 * (len(names) // 3)) as figure:
+        for index, roof in enumerate(result.roofs):
+            axes = figure.add_subplot(rows, columns, index + 1)
+            peers = [p for p in result.points if result.roofs[p.roof].device == roof.device]
+            _frame(axes, [r for r in result.roofs if r.device == roof.device], peers)
+            _draw_roofs(axes, roof)
+            for point in result.points:
+                if point.roof == index:
+                    shade = style.colour(names.index(point.kernel if many else point.label))
+                    _draw_point(axes, point, shade, number=not many)
+        _legend(figure, result, names, many, columns)
+    return figure
+
+
+def _flat_roofs(roof: Ceilings) -> dict[str, float]:
+    flat = {"peak": roof.compute_gflops}
+    if roof.other_gflops:
+        flat = {} if roof.compute_gflops in roof.other_gflops.values() else flat
+        flat |= roof.other_gflops
+    return flat | ({"scalar": roof.scalar_gflops} if roof.scalar_gflops else {})
+
+
+def _frame(axes: Any, roofs: list[Ceilings], points: list[Point]) -> None:
+    ridges = [r.compute_gflops / gbs for r in roofs for gbs in r.bandwidth_gbs.values()]
+    xs = [value for point in points for value in point.intensity.values()]
+    ys = [value for roof in roofs for value in _flat_roofs(roof).values()]
+    left = min([min(ridges) / 25, *(x / 3 for x in xs)])
+    slowest = min(gbs for roof in roofs for gbs in roof.bandwidth_gbs.values())
+    bottom = min(min(ys) / 3, slowest * left * 3, *(point.gflops / 2.5 for point in points))
+    axes.set(xlim=(left, max([max(ridges) * 30, *(x * 6 for x in xs)])), ylim=(bottom, max(ys) * 2))
+    axes.set(xlabel="Arithmetic intensity (FLOP/byte)", ylabel="Speed (GFLOP/s)")
+    style.log_axis(axes, "x")
+    style.log_axis(axes, "y")
+
+
+def _draw_roofs(axes: Any, roof: Ceilings) -> None:
+    (left, right), bottom = axes.get_xlim(), axes.get_ylim()[0]
+    flat = _flat_roofs(roof)
+    top, fastest = max(flat.values()), max(roof.bandwidth_gbs.values())
+    axes.set_title(roof_title(roof))
+
+    def versus(name: str) -> str:
+        return f" of {units.figure(roof.theoretical[name])}" if name in roof.theoretical else ""
+
+    for n, (level, gbs) in enumerate(roof.bandwidth_gbs.items()):
+        axes.plot([left, top / gbs], [left * gbs, top], color=style.FAINT, linewidth=0.9)
+        start = max(left, bottom / gbs) * 1.15
+        label = f"{level} {units.figure(gbs)}{versus(level)} GB/s"
+        near = [g for g in list(roof.bandwidth_gbs.values())[:n] if g < 1.7 * gbs]
+        x = start * 3.4 ** (len(near) // 2)
+        axes.text(
+            x, x * gbs * (0.95 if len(near) % 2 else 1.05), label, fontsize=7, color=style.INK,
+            va="top" if len(near) % 2 else "bottom", rotation=math.degrees(math.atan(gbs)),
+            transform_rotates_text=True, rotation_mode="anchor",
+        )  # fmt: skip
+    above = math.inf
+    for name, value in sorted(flat.items(), key=lambda item: -item[1]):
+        own = value == roof.compute_gflops
+        axes.plot(
+            [value / fastest, right], [value, value], "-" if own else "--",
+            color=style.INK if own else style.FAINT, linewidth=1.4 if own else 0.8,
+        )  # fmt: skip
+        crowded = above < 1.45 * value
+        axes.annotate(
+            f"{name} {units.figure(value)}{versus(name)} GFLOP/s", (right, value),
+            (-2, -2 if crowded else 2), textcoords="offset points", ha="right",
+            va="top" if crowded else "bottom", fontsize=7,
+        )  # fmt: skip
+        above = value
+
+
+def _draw_point(axes: Any, point: Point, shade: str, number: bool) -> None:
+    shown = point.intensity
+    if point.source == "modelled":  # the same bytes at every level: one marker says it all
+        shown = dict(list(shown.items())[-1:])
+    if len(shown) > 1:
+        span = [min(shown.values()), max(shown.values())]
+        axes.plot(span, [point.gflops] * 2, color=shade, linewidth=0.7, alpha=0.6)
+    for level, value in shown.items():
+        axes.plot(
+            value, point.gflops, LEVEL_MARKERS.get(level, "P"), color=shade, zorder=5,
+            markerfacecolor="white" if point.source == "modelled" else shade,
+            markersize=8 if level == point.bound else 5.5, gid=f"point-{id(point)}-{level}",
+        )  # fmt: skip
+    if shown and number:
+        axes.annotate(
+            units.figure(point.gflops), (max(shown.values()), point.gflops), (7, -7),
+            textcoords="offset points", color=shade, fontsize=7.5,
+        )  # fmt: skip
+
+
+def _legend(figure: Figure, result: Roofline, names: list[str], many: bool, columns: int) -> None:
+    sources = {p.kernel if many else p.label: p.source for p in result.points}
+    handles = [Line2D([], [], color=style.colour(n), linewidth=5) for n in range(len(names))]
+    labels = [f" {name[-60:]} ({sources[name]} bytes)" for name in names]
+    for level, shape in LEVEL_MARKERS.items():
+        if any(level in point.intensity for point in result.points):
+            handles.append(Line2D([], [], color=style.FAINT, marker=shape, linestyle=""))
+            labels.append(f"{level} traffic")
+    figure.legend(handles, labels, loc="outside lower center", ncols=2 * columns, fontsize=8)
+    problems = {str(run.problem) for run in result.runs if run.gflops}
+    figure.suptitle("Roofline" + (f", {problems.pop()}" if len(problems) == 1 else ""))

@@ -1,0 +1,15 @@
+"""The kernel ladder: one idea a file. Calling this package, `gemmprof.kernels()`, lists it."""
+
+import sys
+from types import ModuleType
+from typing import Any
+
+
+class _Ladder(ModuleType):
+    def __call__(self) -> Any:
+        from gemmprof.api.kernels import kernels
+
+        return kernels()
+
+
+sys.modules[__name__].__class__ = _Ladder

@@ -1,0 +1,1 @@
+"""The CPU ladder, in Numba."""

@@ -1,0 +1,1 @@
+"""The GPU ladder, in numba.cuda."""

@@ -1,0 +1,14 @@
+"""The GPU baseline: cuBLAS, through CuPy.
+
+float32 is true float32 whatever CUPY_TF32 says; the tensor cores' TF32 is `--dtype tf32`.
+"""
+
+from typing import Any
+
+from gemmprof.backends.cublas import gemm
+from gemmprof.core.kernel import kernel
+
+
+@kernel(name="cupy", rung=199, backend="cupy", overwrites=True, batched=True)
+def cublas(A: Any, B: Any, C: Any, *, dtype: str) -> None:
+    gemm(A, B, C, tf32=dtype == "tf32")

@@ -1,0 +1,177 @@
+"""Each thread keeps a tile of C in registers, so one shared load feeds many multiply-adds.
+
+A block computes `bm` by `bn` of C, and a thread `tm` by `tn`, reading its operands as 128-bit
+vectors. While one `bk`-deep slab of A and B is multiplied, the next `stages - 1` are on their way
+into shared memory, with one barrier a slab. Small problems have too few tiles to fill the GPU, so
+`ks` groups of warps each take a slice of every slab and add their sums at the end.
+"""
+
+from functools import cache
+from typing import Any
+
+from numba import cuda, int32, int64
+
+from gemmprof.core.errors import InputError
+from gemmprof.core.kernel import Param, Params, kernel
+from gemmprof.core.problem import Problem
+
+from .grid import blocks
+from .intrinsics import at, copier, pointer, tile_ops
+
+PAD = 4  # puts neighbouring rows of A in different banks
+
+
+def shared_elements(bm: int, bn: int, bk: int, ks: int, stages: int) -> int:
+    """The slabs' buffers, which are reused for adding up the slices."""
+    return max(stages * (bm * (bk + PAD) + bk * bn), ks // 2 * bm * bn)
+
+
+@cache
+def build(real: Any, aligned: bool, asynchronous: bool, tiling: tuple[int, ...]) -> Any:
+    """The kernel for one tiling. `aligned`: every row starts on a 16-byte boundary."""
+    bm, bn, bk, tm, tn, ks, stages = tiling
+    group = (bm // tm) * (bn // tn)
+    threads, depth, lda, sums_size = group * ks, bk // ks, bk + PAD, tm * tn
+    b_start, buffer = bm * lda, bm * lda + bk * bn
+    shared_size = shared_elements(bm, bn, bk, ks, stages)
+    # Threads copy runs of `run` elements; together they cover `a_rows` or `b_rows` rows at once.
+    run = 16 // real().itemsize if aligned else 1
+    a_rows, b_rows = threads * run // bk, max(1, threads * run // bn)
+    b_span = min(bn, threads * run)
+    start, commit, wait = copier(run * real().itemsize, stages - 2, asynchronous)
+    multiply, share, collect, write = tile_ops(tm, tn, depth, lda, bn, aligned)
+
+    @cuda.jit(device=True, inline="always")
+    def fetch(slab: Any, a: Any, b: Any, t: int, K: int, N: int, live: Any) -> None:
+        """Start copying a slab. What lies outside the `live` rows, depth and columns is zero."""
+        rows, deep, columns = live
+        i, k = int32(t // (bk // run)), int32(t % (bk // run) * run)
+        to, source = at(slab, int32(i * lda + k)), at(a, int64(i) * K + k)
+        for r in range(bm // a_rows):
+            inside = (i < int32(rows - r * a_rows)) & (k < deep)
+            start(at(to, r * a_rows * lda), at(source, int64(K) * (r * a_rows)), inside)
+        k, j = int32(t // (b_span // run)), int32(t % (b_span // run) * run)
+        to, source = at(slab, int32(b_start + k * bn + j)), at(b, int64(k) * N + j)
+        for r in range(bk // b_rows):
+            for c in range(bn // b_span):
+                inside = (k < int32(deep - r * b_rows)) & (j < int32(columns - c * b_span))
+                offset = int64(N) * (r * b_rows) + c * b_span
+                start(at(to, r * b_rows * bn + c * b_span), at(source, offset), inside)
+        commit()
+
+    @cuda.jit(launch_bounds=(threads, 1))
+    def cuda_register(A: Any, B: Any, C: Any) -> None:
+        tiles = pointer(cuda.shared.array(shared_size, real, alignment=16))
+        sums = pointer(cuda.local.array(sums_size, real))
+        for e in range(sums_size):
+            sums[e] = 0
+
+        M, K, N = int32(A.shape[0]), int32(A.shape[1]), int32(B.shape[1])
+        top, left = int32(cuda.blockIdx.y * bm), int32(cuda.blockIdx.x * bn)
+        t = cuda.threadIdx.x & (threads - 1)
+        part, warp, lane = t // group, t % group // 32, t % 32
+        row = warp // (bn // tn // 8) * 4 * tm + lane // 16 * 2 + lane % 2
+        column = warp % (bn // tn // 8) * 8 * tn + lane // 2 % 8 * 4
+        a_mine = at(tiles, int32(row * lda + part * depth))
+        b_mine = at(tiles, int32(b_start + part * depth * bn + column))
+
+        a, b = at(pointer(A), int64(top) * K), at(pointer(B), left)
+        rows, deep, columns = int32(M - top), K, int32(N - left)
+        for stage in range(stages - 1):
+            fetch(at(tiles, stage * buffer), a, b, t, K, N, (rows, deep, columns))
+            a, b, deep = at(a, bk), at(b, int64(N) * bk), int32(deep - bk)
+        full, free = int32(0), int32((stages - 1) * buffer)
+        while deep > -(stages - 1) * bk:
+            wait()
+            cuda.syncthreads()
+            fetch(at(tiles, free), a, b, t, K, N, (rows, deep, columns))
+            a, b, deep = at(a, bk), at(b, int64(N) * bk), int32(deep - bk)
+            multiply(sums, at(a_mine, full), at(b_mine, full))
+            free, full = full, int32(0 if full == (stages - 1) * buffer else full + buffer)
+
+        for _ in range(stages - 2):  # the zeros fetched past the end of K must land first
+            commit()
+        wait()
+        half = ks // 2
+        while half > 0:
+            slot = at(tiles, int32((part & (half - 1)) * bm * bn + t % group * 4))
+            cuda.syncthreads()
+            if half <= part < 2 * half:
+                share(sums, slot, group)
+            cuda.syncthreads()
+            if part < half:
+                collect(sums, slot, group)
+            half //= 2
+        if part == 0:
+            corner = at(pointer(C), int64(top + row) * N + left + column)
+            write(sums, corner, N, rows - row, columns - column)
+
+    return cuda_register
+
+
+def tiling(problem: Problem) -> Params:
+    """The largest tile that still gives most multiprocessors of a large GPU a block."""
+    choices = TILINGS if problem.format.itemsize == 4 else TILINGS_64
+    enough = (c for c in choices if blocks(problem.M, c[0]) * blocks(problem.N, c[1]) >= c[-1])
+    return dict(zip(SPACE, next(enough), strict=False))
+
+
+# bm, bn, bk, tm, tn, ks, stages, and the least number of blocks for which the tiling is chosen.
+TILINGS = (
+    (128, 128, 16, 8, 16, 1, 2, 200),
+    (64, 128, 16, 8, 8, 2, 3, 100),
+    (32, 64, 32, 8, 8, 4, 3, 100),
+    (16, 32, 64, 4, 4, 8, 3, 0),
+)
+TILINGS_64 = ((64, 128, 8, 8, 8, 1, 3, 100), (32, 32, 32, 4, 4, 4, 2, 0))
+SPACE = {
+    "bm": Param(space=(16, 32, 64, 128, 256), minimum=4),
+    "bn": Param(space=(32, 64, 128, 256), minimum=32),
+    "bk": Param(space=(8, 16, 32, 64), minimum=4),
+    "tm": Param(space=(4, 8, 16), minimum=1),
+    "tn": Param(space=(4, 8, 16), minimum=4),
+    "ks": Param(space=(1, 2, 4, 8), minimum=1),
+    "stages": Param(space=(2, 3, 4), minimum=2),
+}
+SHARED_LIMIT = 48 << 10  # for statically sized arrays, on every architecture
+
+
+def fits(params: Any, itemsize: int = 4) -> bool | str:
+    bm, bn, bk, tm, tn, ks, stages = (params[name] for name in SPACE)
+    threads = (bm // tm) * (bn // tn) * ks
+    if any(value & (value - 1) for value in (bm, bn, bk, tm, tn, ks)):
+        return "every size must be a power of two"
+    if bm < 4 * tm or bn < 8 * tn or bk < 4 * ks:
+        return "a warp needs bm >= 4*tm, bn >= 8*tn and bk >= 4*ks"
+    if not bk <= threads <= min(1024, min(bm, bn) * bk // 4):
+        return f"{threads} threads cannot copy the slabs in equal runs"
+    if tm * tn > 128 or threads * (tm * tn + 48) > 1 << 16:
+        return "the accumulators do not fit in registers"
+    if shared_elements(bm, bn, bk, ks, stages) * itemsize > SHARED_LIMIT:
+        return "the buffers exceed 48 KiB of shared memory"
+    return True
+
+
+def starts_aligned(array: Any) -> bool:
+    interface = getattr(array, "__cuda_array_interface__", None) or array.__array_interface__
+    return bool(array.shape[1] % 4 == 0 and interface["data"][0] % 16 == 0)
+
+
+@kernel(
+    rung=140,
+    backend="cuda",
+    params=SPACE,
+    defaults=tiling,
+    constraint=fits,
+    dtypes=("float32", "float64"),
+    overwrites=True,
+)
+def cuda_register(A: Any, B: Any, C: Any, **sizes: int) -> None:
+    if isinstance(reason := fits(sizes, C.dtype.itemsize), str):
+        raise InputError(f"In {C.dtype}, {reason}.", "Choose smaller tiles.")
+    bm, bn, _, tm, tn, ks, _ = chosen = tuple(sizes[name] for name in SPACE)
+    aligned = all(map(starts_aligned, (A, B, C)))
+    asynchronous = tuple(cuda.get_current_device().compute_capability) >= (8, 0)
+    built = build(C.dtype.type, aligned, asynchronous, chosen)
+    M, N = C.shape
+    built[(blocks(N, bn), blocks(M, bm)), (bm // tm) * (bn // tn) * ks](A, B, C)
