@@ -13,6 +13,8 @@ __version__ = "0.1.0"
 
 _HOMES = {
     "api.cfg": ["cfg"],
+    "api.compare": ["compare"],
+    "api.explain": ["explain"],
     "api.doctor": ["doctor"],
     "api.dump": ["dump"],
     "api.machine": ["machine"],

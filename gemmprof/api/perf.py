@@ -2,9 +2,11 @@ from typing import Any
 
 from ..core.run import Run
 from ..core.settings import Case
+from ..hardware.geometry import geometry
 from ..measure import perf_event
 from ..measure.ceilings import attach_ceilings
 from ..measure.process import run_task
+from .tuned import with_tuned
 
 
 def perf(kernel: Any = "tiled", N: int = 1024, **settings: Any) -> Run:
@@ -17,9 +19,16 @@ def perf(kernel: Any = "tiled", N: int = 1024, **settings: Any) -> Run:
     return run_case(Case.of(kernel, N, settings))
 
 
-def run_case(case: Case) -> Run:
+def checked(case: Case) -> Case:
+    """Refuse bad events and caches before a worker starts, and apply tuned parameters."""
     for name in case.settings.events:
         perf_event.resolve(name)
+    geometry(case.settings.cache)
+    return with_tuned(case)
+
+
+def run_case(case: Case) -> Run:
+    case = checked(case)
     run: Run = run_task("measure.perf:perf", case)
     if run.time and case.settings.baseline:
         attach_ceilings(run)

@@ -6,11 +6,10 @@ from ..analysis import roofline as analysis
 from ..core.errors import KernelError
 from ..core.run import Run
 from ..core.settings import Case
-from ..core.storage import check_output
 from ..hardware import system
 from ..measure.ceilings import attach_ceilings, ceilings
 from .perf import run_case
-from .sources import PICTURES, listed, paths, stored
+from .sources import PICTURES, check_not_input, check_params_used, listed, stored
 
 
 def roofline(
@@ -18,16 +17,19 @@ def roofline(
 ) -> analysis.Roofline:
     """Place kernels, runs or files of runs (one, or a list) under measured ceilings."""
     sources = listed(kernel)
-    if output:
-        check_output(output, paths(sources), PICTURES)
-    found = [stored(s) or Case.of(s, N, {"baseline": False} | settings) for s in sources]
+    check_not_input(output, sources, PICTURES)
+    given = {name: value for name, value in settings.items() if value is not None}
+    found = [stored(s) or Case.of(s, N, {"baseline": False, "counters": "simulated"} | given) for s in sources]
+    several = sum(isinstance(item, Case) for item in found) > 1
     runs: list[Run] = []
     warnings: list[str] = []
     for item in found:
         if isinstance(item, Case):
-            runs.append(_measured(item))
+            runs.append(_measured(item.but(lenient=several)))
         else:
             runs += [with_ceilings(run, warnings) for run in item]
+    if several:
+        check_params_used(given.get("params", {}), runs)
     if all(run.verification.passed is False for run in runs):
         raise KernelError("\n".join(f"{r.kernel} is wrong: {r.verification.detail}" for r in runs))
     warnings += [f"{run.kernel}: {warning}" for run in runs[:20] for warning in run.warnings]

@@ -5,8 +5,11 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
+from ..core import catalogue
+from ..core.errors import unknown
 from ..core.reference import SOURCE_SUFFIXES
 from ..core.run import Run, Runs
+from ..core.storage import check_output
 from ..readers import read_runs
 
 PICTURES = (".png", ".svg", ".pdf")
@@ -33,14 +36,23 @@ def stored(source: Any) -> list[Run] | None:
 
 
 def names_a_file(text: str) -> bool:
-    from ..core import catalogue
-
     if text in catalogue.ladder() or text.partition(":")[0].endswith(SOURCE_SUFFIXES):
         return False
     return os.path.exists(text) or (bool(Path(text).suffix) and ":" not in text)
 
 
-def paths(sources: Iterable[Any]) -> list[str]:
-    """The files among the sources, which an output must not replace."""
+def check_not_input(
+    output: str | Path | None, sources: Iterable[Any], suffixes: Iterable[str] = ()
+) -> None:
+    """Refuse an output that cannot be written, or that is one of the sources' files."""
     names = [os.fspath(source) for source in sources if isinstance(source, str | os.PathLike)]
-    return names + [name.rpartition(":")[0] for name in names]
+    if output:
+        check_output(output, names + [name.rpartition(":")[0] for name in names], suffixes)
+
+
+def check_params_used(given: Iterable[str], runs: Iterable[Run]) -> None:
+    """Among several kernels each takes the parameters that it has, but one of them must."""
+    known = {name: None for run in runs for name in run.params}
+    for name in given:
+        if name not in known:
+            raise unknown("parameter", name, known)

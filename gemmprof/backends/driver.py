@@ -31,3 +31,13 @@ def gpu_obstacle() -> UnavailableError | None:
         f"No NVIDIA GPU: {why}.",
         "Check `nvidia-smi` and CUDA_VISIBLE_DEVICES, or choose a CPU kernel.",
     )
+
+
+def compute_capability(device: int) -> str | None:
+    driver = library()
+    if driver is None or device >= gpu_count():
+        return None
+    major, minor = ctypes.c_int(), ctypes.c_int()
+    driver.cuDeviceGetAttribute(ctypes.byref(major), 75, device)
+    driver.cuDeviceGetAttribute(ctypes.byref(minor), 76, device)
+    return f"{major.value}.{minor.value}"

@@ -135,6 +135,10 @@ timing = group(
     ),
     click.option("--seed", type=int, help="For the inputs [default: 0]."),
 )
+simulating = group(
+    click.option("--cache", help="Simulate another CPU: L1=32K:8,L2=1M:16."),
+    click.option("--sample/--no-sample", default=None, help="Let a long simulation sample."),
+)
 counting = group(
     click.option("--counters", metavar="auto|hardware|simulated|none", help="[default: auto]"),
     click.option(
@@ -143,8 +147,11 @@ counting = group(
         callback=converter(lambda texts: _events(",".join(texts)) or None, "a list"),
         help="More perf events, separated by commas.",
     ),
-    click.option("--cache", help="Simulate another CPU: L1=32K:8,L2=1M:16."),
-    click.option("--sample/--no-sample", default=None, help="Let a long simulation sample."),
+    simulating,
+)
+architecture = group(
+    click.option("--cc", help="Compute capability to compile for [default: this GPU's, or 9.0]."),
+    click.option("--all-functions", is_flag=True, help="Keep Numba's wrappers and helpers."),
 )
 compiling = group(shape, target, vectorize, compiler)
 running = group(shape, threads, target, timing, vectorize, compiler)
@@ -155,3 +162,18 @@ def _events(text: str) -> list[str]:
     import re
 
     return re.findall(r"[^,/\s]+(?:/[^/]*/?)?", text)
+
+
+def settings_or_kernel(text: str | None) -> Any:
+    """`vectorize=off,opt=1` as settings; anything else names a kernel."""
+    if not text or "=" not in text:
+        return text
+    switches = {"on": True, "off": False}
+    found = _params(tuple(text.split(",")))
+    return {name: switches.get(value, value) for name, value in found.items()}
+
+
+def split_kernels(texts: tuple[str, ...]) -> list[str]:
+    """Commas separate kernels, unless the whole text names a file."""
+    whole = [[t] if Path(t.rpartition(":")[0] or t).is_file() else t.split(",") for t in texts]
+    return [name.strip() for names in whole for name in names if name.strip()]

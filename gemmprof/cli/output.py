@@ -30,7 +30,7 @@ def emit(document: Any, as_json: bool, *written: object) -> None:
     if as_json:
         print(document.to_json())
     else:
-        views.show(terminal.console(), document)
+        print(views.as_text(terminal.console(), document))
     sys.stdout.flush()
     terminal.warn(getattr(document, "warnings", ()))
     for path in filter(None, written):

@@ -17,11 +17,9 @@ from .output import emit, working
 def command(kernel: str, output: Path | None, as_json: bool, **settings: Any) -> int:
     """Verify, time and count one kernel."""
     from ..api.perf import perf
-    from ..api.sources import paths
-    from ..core.storage import check_output
+    from ..api.sources import check_not_input
 
-    if output:
-        check_output(output, paths([kernel]))
+    check_not_input(output, [kernel])
     with working():
         run = perf(kernel, **settings)
     emit(run, as_json, output and run.save(output))

@@ -25,7 +25,7 @@ def command(
     from ..api.roofline import roofline
     from ..core.storage import slug
 
-    sources = [*files, *kernel] or ["tiled"]
+    sources = [*files, *options.split_kernels(kernel)] or ["tiled"]
     size = [] if files else [f"N{settings['N']}"]
     name = slug("roofline", *(Path(source).name for source in sources[:4]), *size)
     with working():

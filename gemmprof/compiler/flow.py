@@ -112,11 +112,19 @@ def analyse(graph: Graph) -> Graph:
     graph.loops = _loops(graph, latches, predecessors, tree)
 
     if any(block.error for block in graph.blocks):
-        normal = [n for n in exits if not graph.blocks[n].error]
-        returning = set(_search([*predecessors, normal], end)[0])
-        for n, block in enumerate(graph.blocks):
-            block.error = bool(normal) and n not in returning
+        _spread_errors(graph, successors, exits)
     return graph
+
+
+def _spread_errors(graph: Graph, successors: Adjacency, exits: list[int]) -> None:
+    """Mark every block that is on no path from entry to exit that avoids the marked ones."""
+    clear = [
+        [] if block.error else [to for to in targets if not graph.blocks[to].error]
+        for block, targets in zip(graph.blocks, successors, strict=True)
+    ]
+    normal = set(_search(clear, 0)[0]) & set(_search([*_reverse(clear), exits], len(clear))[0])
+    for n, block in enumerate(graph.blocks):
+        block.error = 0 in normal and n not in normal
 
 
 def _loops(

@@ -67,3 +67,23 @@ class KernelProfile:
     occupancy: RunOccupancy
     stalls: dict[str, float] = field(default_factory=dict)  # share of warp time, largest first
     lines: list[LineMetrics] = field(default_factory=list)
+
+
+@dataclass
+class Resources:
+    registers: int
+    shared_bytes: int  # static
+    local_bytes: int
+    spill_store_bytes: int
+    spill_load_bytes: int
+
+
+@dataclass
+class CompiledLaunch:
+    name: str
+    grid: tuple[int, ...]
+    block: tuple[int, ...]
+    dynamic_shared_bytes: int
+    resources: Resources
+    stages: dict[str, str]
+    cubin: bytes

@@ -15,6 +15,7 @@ class Block:
     lines: tuple[int, ...] = ()  # the source lines that they come from
     error: bool = False  # every path from here raises an exception
     heat: float | None = None  # share of the samples or executions
+    origin: str | None = None  # in assembly: the LLVM block that it was made from
 
 
 @dataclass
@@ -44,6 +45,8 @@ class Graph:
     unreachable: list[BlockId] = field(default_factory=list)
     dominators: list[Edge] = field(default_factory=list)  # (immediate dominator, block)
     post_dominators: list[Edge] = field(default_factory=list)
+    symbol: str | None = None
+    helper: bool = False  # one of Numba's wrappers or run-time functions
     stage: str | None = None  # the pass after which it was printed
     file: str | None = None
     source: dict[int, str] = field(default_factory=dict)

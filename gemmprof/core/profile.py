@@ -12,7 +12,16 @@ class Traffic:
     loads: float = 0
     stores: float = 0
     bytes: float = 0
-    misses: dict[str, float] = field(default_factory=dict)
+    misses: dict[str, float] = field(default_factory=dict)  # of loads and stores
+    store_misses: dict[str, float] = field(default_factory=dict)
+    written_back: dict[str, float] = field(default_factory=dict)  # lines leaving each level
+
+    def add(self, other: "Traffic") -> None:
+        self.loads, self.stores = self.loads + other.loads, self.stores + other.stores
+        self.bytes += other.bytes
+        for name in ("misses", "store_misses", "written_back"):
+            for level, count in getattr(other, name).items():
+                getattr(self, name)[level] = getattr(self, name).get(level, 0) + count
 
 
 @dataclass
@@ -23,12 +32,10 @@ class LineCounts:
     flops: dict[str, int] = field(default_factory=dict)  # by format and lanes: "float32x8"
     conversions: int = 0  # values widened or narrowed between float formats
     allocations: int = 0
-    bounds_checks: int = 0
+    branches: int = 0
     traffic: Traffic = field(default_factory=Traffic)
     operands: dict[str, Traffic] = field(default_factory=dict)  # A, B, C and other
-    strides: dict[str, int] = field(default_factory=dict)  # by operand: usual step in bytes
-    # Iterations for each entry of the innermost loop that holds this line's busiest code.
-    trips: float | None = None
+    strides: dict[str, int] = field(default_factory=dict)  # by operand: bytes a step, where it skips
 
     @property
     def lanes(self) -> int | None:
@@ -41,10 +48,11 @@ class LineCounts:
 @dataclass
 class Simulation:
     caches: list[Cache]  # nearest first, then the TLB as a cache of pages
-    start: str  # warm or cold, as in the timed calls
-    sampled: float  # share of the cache sets simulated; 1 is all
-    error: float | None  # relative error to expect of the L1 misses where sampled, at 95%
-    seconds: float
     lines: list[LineCounts]
     operands: dict[str, Traffic]
     opaque: list[str]  # calls whose work cannot be seen, such as BLAS
+    share_of_sets: float  # below 1: sampled and scaled
+    share_of_call: float
+    errors: dict[str, float]  # if sampled: by level, the relative error to expect at 95%
+    start: str = "warm"  # or cold, as in the timed calls
+    seconds: float = 0.0

@@ -24,6 +24,8 @@ class Settings:
     op: str | None = None  # the kernel's own by default
     backend: str | None = None  # which arrays a plain function gets; guessed by default
     params: Params = field(default_factory=dict)
+    lenient: bool = False  # ignore parameters that the kernel does not have
+    tuned: bool = False  # start from the parameters that `tune` stored
     threads: int | None = None  # 1 for a serial kernel, else every usable CPU
     pin: bool | Sequence[int] = False
     cold: bool = False
@@ -65,6 +67,8 @@ class Settings:
                 object.__setattr__(self, name, tuple(positive(name, size) for size in dims))
         if self.counters not in COUNTER_MODES:
             raise unknown("counter mode", self.counters, COUNTER_MODES)
+        if self.cache and self.counters in ("hardware", "none"):
+            raise InputError("--cache is for simulated counters.", "Leave out --counters.")
         if self.opt not in (None, 0, 1, 2, 3):
             raise InputError(f"opt is {self.opt}.", "The levels are 0, 1, 2 and 3.")
         # NumPy scalars become plain numbers, and "numpy.float32" its name.

@@ -7,7 +7,7 @@ from ..core.derived import derive
 from ..core.errors import GemmprofError
 from ..core.reference import refer
 from ..core.run import Baseline, Counter, Run
-from ..core.settings import Case
+from ..core.settings import Case, Settings
 from ..hardware import system
 from . import threads
 from .counters import Counters
@@ -21,7 +21,18 @@ _last: list[Subject] = []  # keeps the operands for the next point of a study
 
 
 def perf(case: Case) -> Run:
-    return measure(case)[0]
+    run, subject = measure(case)
+    if run.time and subject.on_host and wants_simulation(run, case.settings):
+        from .simulate import add_simulated
+
+        add_simulated(run, subject)
+    derive(run.counters)
+    return run
+
+
+def wants_simulation(run: Run, settings: Settings) -> bool:
+    lacking = run.counter("L1-dcache-load-misses") is None or run.counter("LLC-load-misses") is None
+    return settings.counters == "simulated" or (settings.counters == "auto" and (lacking or bool(settings.cache)))
 
 
 def measure(case: Case) -> tuple[Run, Subject]:
@@ -39,7 +50,7 @@ def measure(case: Case) -> tuple[Run, Subject]:
     counters = Counters(case.settings.events) if counting else None
     if series.slow:
         series.around = counters
-    interleave([series, peer] if peer else [series], leaders=1)
+    interleave(series, peer)
     if not finish_run(run, series):
         if counters:
             counters.close()
@@ -51,8 +62,7 @@ def measure(case: Case) -> tuple[Run, Subject]:
         ratio = median / run.time.median_s
         run.baseline = Baseline(peer.subject.kernel.name, median, subject.problem.flops / median / 1e9, ratio)
     if counters:
-        run.counters = _count(series, counters)
-    derive(run.counters)
+        run.counters = count(series, counters)
     return run, subject
 
 
@@ -62,7 +72,7 @@ def _peer(subject: Subject, run: Run) -> Series | None:
     if name == subject.kernel.name:
         return None
     case = replace(subject.case, kernel=refer(name)).but(
-        params={}, threads=subject.threads, op=subject.problem.op, backend=None
+        params={}, tuned=False, threads=subject.threads, op=subject.problem.op, backend=None
     )
     try:
         peer = Subject(case)
@@ -78,7 +88,7 @@ def _peer(subject: Subject, run: Run) -> Series | None:
     return Series(peer)
 
 
-def _count(series: Series, counters: Counters) -> dict[str, Counter]:
+def count(series: Series, counters: Counters) -> dict[str, Counter]:
     """A slow kernel was counted while it was timed; a fast one gets a stretch of its own."""
     if series.around:
         return counters.finish(len(series.samples))

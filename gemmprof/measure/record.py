@@ -15,7 +15,7 @@ from .timing import Series
 
 WIDE = 0.03  # an interval that could hide a difference worth having
 DRIFT = 0.10
-ALREADY_RECORDED = ("M", "K", "batch", "dtype", "op", "params", "threads", "baseline")
+ALREADY_RECORDED = ("M", "K", "batch", "dtype", "op", "params", "threads", "baseline", "lenient", "tuned")
 
 
 def start_run(subject: Subject, verdict: Verification) -> Run:
@@ -33,6 +33,7 @@ def start_run(subject: Subject, verdict: Verification) -> Run:
         compile_s=subject.compile_s,
         machine=system.describe(subject.backend.gpu()),
         settings={k: v for k, v in settings.items() if k not in ALREADY_RECORDED},
+        tuned=subject.case.settings.tuned,
         source_hash=fingerprint(subject.case.kernel),
         created=datetime.now(UTC).isoformat(timespec="seconds"),
     )

@@ -40,7 +40,11 @@ def prepare(case: Case) -> Binding:
     if declared and (problem.op == "add") != (declared == "add"):
         raise InputError(f"{kernel.name} computes {declared}.", "Leave out --op.")
     with blaming(kernel.name):
-        params = kernel.resolve(problem, case.settings.params)
+        given = case.settings.params
+        if case.settings.lenient:
+            names = {*kernel.spec.params, *(argument.name for argument in kernel.arguments)}
+            given = {name: value for name, value in given.items() if name in names}
+        params = kernel.resolve(problem, given)
     return Binding(kernel, problem, params, case.settings)
 
 

@@ -1,8 +1,8 @@
 """Repeat kernels, in turn, until their medians are known well enough."""
 
 import math
-import statistics
 import time
+from collections.abc import Iterable
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
 from typing import Any
@@ -17,7 +17,8 @@ TIGHT = 0.01  # half-width of the median's interval at which to stop
 FEWEST_SAMPLES, ENOUGH_SAMPLES, MOST_SAMPLES = 3, 10, 2000
 SHORTEST_S = 0.3  # long enough to span the machine's short disturbances
 # A turn is long enough to repay switching: far longer where a thread pool must go idle first.
-TURN_S, THREADED_TURN_S = 0.02, 0.1
+TURN_S, THREADED_TURN_S = 0.02, 0.12
+SPREADING_S = 0.06  # threads that wake start on one CPU, until the scheduler spreads them
 SLOW_CALL_S = 0.05  # such a call needs no warm-up, and is counted and checked as it is timed
 
 
@@ -39,6 +40,10 @@ class Series:
     @property
     def slow(self) -> bool:
         return self.subject.call_s >= SLOW_CALL_S
+
+    @property
+    def threaded(self) -> bool:
+        return self.subject.on_host and self.subject.threads > 1
 
     def timing(self) -> Timing:
         return Timing.of(self.samples, self.calls, self.subject.backend.clock)
@@ -75,7 +80,9 @@ class Series:
     def _warm_up(self) -> None:
         subject, backend = self.subject, self.subject.backend
         with subject.blamed(), marked("warm-up"):
-            once = backend.time(subject.call, 1)
+            once, began = backend.time(subject.call, 1), time.perf_counter()
+            while self.threaded and time.perf_counter() - began < SPREADING_S:
+                once = backend.time(subject.call, 1)
             if not self.turns and not subject.case.settings.cold:
                 once = min(once, backend.time(subject.call, 1))
                 wanted = math.ceil(backend.shortest_sample_s / max(once, 1e-8))
@@ -85,24 +92,20 @@ class Series:
         return self.verdict or self.subject.check_again()
 
 
-def interleave(series: list[Series], leaders: int | None = None, fewest_turns: int = 1) -> None:
-    """Give each series turns until the first `leaders` of them (all by default) are done.
-
-    The order is reversed every round, so that a drifting machine favours none.
-    """
+def renew_inputs(series: Iterable[Series]) -> None:
     for operands in {id(one.subject.operands): one.subject.operands for one in series}.values():
         operands.renew()
-    threaded = any(one.subject.on_host and one.subject.threads > 1 for one in series)
-    length_s = THREADED_TURN_S if threaded else TURN_S
-    previous, rounds = None, 0
-    while rounds < fewest_turns or not all(one.done() for one in series[:leaders]):
-        for one in series if rounds % 2 == 0 else reversed(series):
-            if threaded and one is not previous:
+
+
+def interleave(main: Series, peer: Series | None) -> None:
+    """Give both turns until `main` is done, in an order that a drifting machine cannot favour."""
+    series = [main, peer] if peer else [main]
+    renew_inputs(series)
+    previous = None
+    while not main.done():
+        for one in series:
+            if one is not previous and one.threaded:
                 threads.settle()
-            one.take_turn(length_s, switched=one is not previous)
+            one.take_turn(THREADED_TURN_S if one.threaded else TURN_S, one is not previous)
             previous = one
-        rounds += 1
-
-
-def turn_medians(series: Series) -> list[float]:
-    return [statistics.median(turn) for turn in series.turns]
+        series.reverse()

@@ -4,11 +4,12 @@ from rich.console import Console
 
 from ..core import units
 from ..core.derived import RATIOS
+from ..core.profile import Simulation
 from ..core.run import Counter, Run, Timing, Verification
 from .terminal import facts, table, text
 
-# These are in the JSON; the screen has room for what the roofline does not already show.
-JSON_ONLY = ("L1-bytes", "L2-bytes", "L3-bytes", "L4-bytes", "load-bytes", "store-bytes")
+# These are in the JSON only, to keep a run to one screen.
+JSON_ONLY = ("L1-bytes", "L2-bytes", "L3-bytes", "L4-bytes", "L1-dcache-store-misses", "L2-store-misses", "LLC-store-misses", "dTLB-store-misses", "llvm-instructions")
 
 
 def heading(run: Run) -> str:
@@ -110,5 +111,19 @@ def show_counters(out: Console, run: Run) -> None:
     for name, counter in run.counters.items():
         if counter.value is None and name not in RATIOS:
             missing.setdefault(counter.reason or "no reason given", []).append(name)
+    if run.simulation:
+        out.print(text(simulation_note(run.simulation), "dim"))
     for reason, names in missing.items():
         out.print(text(f"Not measured: {', '.join(names)}: {reason}.", "dim"))
+
+
+def simulation_note(simulation: Simulation) -> str:
+    caches = ", ".join(f"{c.name} {units.size(c.bytes)}" for c in simulation.caches[:-1])
+    note = f"Simulated: {simulation.start} {caches}, one thread, no prefetch, virtual addresses."
+    if simulation.errors:
+        part = f" over the first {units.percent(simulation.share_of_call)} of the call"
+        note += (
+            f" Sampled {units.percent(simulation.share_of_sets)} of the sets"
+            f"{part * (simulation.share_of_call < 1)} and scaled; expect ±{units.percent(simulation.errors['L1'])} in L1."
+        )
+    return note + (f" Opaque, so not counted: {', '.join(simulation.opaque)}." if simulation.opaque else "")

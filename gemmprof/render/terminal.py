@@ -13,15 +13,10 @@ PIPED_WIDTH = 120
 _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
 
 
-class _Console(Console):
-    def on_broken_pipe(self) -> None:
-        raise BrokenPipeError
-
-
 def console(stderr: bool = False, **options: Any) -> Console:
     if not (sys.stderr if stderr else sys.stdout).isatty():
         options.setdefault("width", PIPED_WIDTH)
-    return _Console(stderr=stderr, markup=False, highlight=False, emoji=False, **options)
+    return Console(stderr=stderr, markup=False, highlight=False, emoji=False, **options)
 
 
 def clean(value: object) -> str:

@@ -11,6 +11,9 @@ TEXT = {
     "MachineReport": "machine_text:show_machine",
     "Ladder": "machine_text:show_ladder",
     "Checkup": "machine_text:show_checkup",
+    "Dump": "graph_text:show_dump",
+    "Explanation": "explain_text:show_explanation",
+    "Comparisons": "study_text:show_comparisons",
     "Graphs": "graph_text:show_graphs",
 }
 
@@ -23,5 +26,7 @@ def _find(table: dict[str, str], document: Any) -> Any:
     return getattr(import_module(f".{module}", __package__), function)
 
 
-def show(out: Console, document: Any) -> None:
-    _find(TEXT, document)(out, document)
+def as_text(out: Console, document: Any) -> str:
+    with out.capture() as captured:
+        _find(TEXT, document)(out, document)
+    return "\n".join(line.rstrip() for line in captured.get().rstrip().split("\n"))

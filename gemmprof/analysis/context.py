@@ -1,0 +1,100 @@
+"""Evidence arranged for the rules: each line's share of the time, and the loops around it."""
+
+import ast
+from collections.abc import Callable, Iterable
+from functools import cached_property
+from typing import Any
+
+from ..core.evidence import Evidence, Finding, Place
+from ..core.profile import LineCounts
+
+FEWEST_SAMPLES = 30
+SIGNIFICANT = 0.15  # of the arithmetic or of the time
+
+
+class Context:
+    def __init__(self, evidence: Evidence) -> None:
+        self.evidence, self.run = evidence, evidence.run
+        assert self.run.problem and self.run.time
+        self.problem, self.time = self.run.problem, self.run.time
+        simulation = self.run.simulation
+        self.counts = {(c.file, c.line): c for c in simulation.lines} if simulation else {}
+        self.shares, self.share_source = self._shares()
+
+    def _shares(self) -> tuple[dict[Place, float], str]:
+        evidence = self.evidence
+        weights, total = evidence.samples, sum(evidence.samples.values())
+        if self.run.backend == "numba":  # elsewhere, a line's samples include what it calls
+            total += sum(evidence.elsewhere.values())
+        if self.run.threads is None:
+            source = f"hardware: {total:,.0f} warp samples from ncu"
+        else:
+            source = f"software: {total:,.0f} clock samples on all threads"
+        if total < FEWEST_SAMPLES:
+            why = evidence.no_samples or "there were too few samples"
+            weights = {place: counts.instructions for place, counts in self.counts.items()}
+            total = sum(weights.values())
+            source = f"counted: LLVM instructions executed, since {why}" if total else f"unavailable: {why}"
+        return {place: weight / (total or 1) for place, weight in weights.items()}, source
+
+    @cached_property
+    def hot(self) -> list[LineCounts]:
+        """The lines that do a significant part of the arithmetic, the busiest first."""
+        flops = {place: sum(counts.flops.values()) for place, counts in self.counts.items()}
+        total = sum(flops.values())
+        places = [p for p in flops if total and flops[p] >= SIGNIFICANT * total and p[1]]
+        return [self.counts[place] for place in sorted(places, key=lambda place: -flops[place])]
+
+    @property
+    def hottest(self) -> Place:
+        known = {place: share for place, share in self.shares.items() if place[1]}
+        return max(known, key=known.__getitem__, default=self.evidence.home)
+
+    def text(self, place: Place) -> str:
+        lines = self.evidence.sources.get(place[0], [])
+        return lines[place[1] - 1].rstrip() if 0 < place[1] <= len(lines) else ""
+
+    def nodes(self, file: str) -> Iterable[ast.AST]:
+        try:
+            return ast.walk(ast.parse("".join(self.evidence.sources.get(file, []))))
+        except (SyntaxError, ValueError):
+            return ()
+
+    def around(self, place: Place, *kinds: type) -> list[Any]:
+        """The statements of these kinds that hold the line, outermost first."""
+        found: list[Any] = [node for node in self.nodes(place[0]) if isinstance(node, kinds)]
+        return sorted((n for n in found if n.lineno <= place[1] <= n.end_lineno), key=lambda n: n.lineno)
+
+    def loop_share(self, place: Place) -> float:
+        """The share of the time in the innermost loop that holds the line."""
+        loops = self.around(place, ast.For, ast.While)
+        first, last = (loops[-1].lineno, loops[-1].end_lineno) if loops else (place[1], place[1])
+        return sum(s for (file, n), s in self.shares.items() if file == place[0] and first <= n <= last)
+
+    def zero_literal(self, place: Place) -> tuple[str, int] | None:
+        """A variable on the line that starts from a float literal, and where it does."""
+        used = {node.id for node in self.nodes(place[0]) if isinstance(node, ast.Name) and node.lineno == place[1]}
+        for function in self.around(place, ast.FunctionDef)[-1:]:
+            for node in ast.walk(function):
+                match node:
+                    case ast.Assign([ast.Name(name)], ast.Constant(float() | int())) if name in used:
+                        return name, node.lineno
+        return None
+
+    def finding(
+        self, rule: str, place: Place, cost: float, evidence: str, advice: str, **change: Any
+    ) -> Finding:
+        return Finding(rule, place[1], evidence, advice, min(1.0, cost), place[0], change or None)
+
+    def widen_advice(self, place: Place) -> str:
+        """How to keep a line's arithmetic in float32."""
+        if literal := self.zero_literal(place):
+            name, line = literal
+            return f"On line {line}, a bare number makes `{name}` float64. Write `{name} = numba.float32(0)`."
+        return (
+            "A float literal, an integer factor or an np.zeros with no dtype makes this float64. "
+            "Wrap constants in numba.float32(...), and give temporaries dtype=A.dtype."
+        )
+
+
+Rule = Callable[[Context], Iterable[Finding]]

@@ -1,0 +1,51 @@
+from dataclasses import replace
+from typing import Any
+
+from ..analysis import explain as analysis
+from ..analysis.compare import compare
+from ..core.errors import GemmprofError
+from ..core.evidence import Evidence, Explanation, Trial
+from ..core.kernel import describe
+from ..core.settings import Case
+from ..measure.ceilings import attach_ceilings
+from ..measure.process import run_task
+from ..measure.race import race
+from .perf import checked
+
+
+def explain(kernel: Any = "tiled", N: int = 1024, try_changes: bool = False, **settings: Any) -> Explanation:
+    """Which lines are slow, why, and what to change.
+
+    With `try_changes`, each change that needs no edit is run, verified and timed beside the kernel.
+    """
+    case = checked(Case.of(kernel, N, settings))
+    result = explain_case(case)
+    trials: dict[str, Trial] = {}
+    for finding in result.findings if try_changes else ():
+        if finding.change:
+            key = str(finding.change)
+            finding.trial = trials[key] = trials.get(key) or _try(case, finding.change)
+    return result
+
+
+def explain_case(case: Case) -> Explanation:
+    evidence: Evidence = run_task("measure.inspect:evidence", case)
+    if evidence.run.time:
+        attach_ceilings(evidence.run)
+    return analysis.explain(evidence)
+
+
+def _try(case: Case, change: dict[str, Any]) -> Trial:
+    plain = {name: value for name, value in change.items() if name != "params"}
+    title = describe(plain | change.get("params", {}))
+    before = case.but(counters="none", cache=None)
+    params = before.settings.params | change.get("params", {})
+    after = replace(before, N=plain.pop("N", case.N)).but(params=params, **plain)
+    try:
+        old, new = race([before, after])
+    except GemmprofError as error:
+        return Trial(title, None, None, f"failed: {error.cause}")
+    if not (old.run.time and new.run.time):
+        return Trial(title, None, None, f"wrong: {new.run.verification.detail or old.run.verification.detail}")
+    found = compare(old.run, new.run, ("", ""), (old.rounds, new.rounds))
+    return Trial(title, found.speedup, found.ci95, found.verdict)

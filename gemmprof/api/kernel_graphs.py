@@ -1,0 +1,66 @@
+"""The graphs of a kernel that is compiled for the purpose."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from ..compiler.heat import heat_by_block, heat_by_line
+from ..compiler.loops import describe_loops
+from ..compiler.parsers import read_dump
+from ..core.dumps import Capture
+from ..core.errors import InputError, UnavailableError
+from ..core.graph import Graph, Graphs
+from ..core.settings import Case
+from ..measure.process import run_task
+from .dump import capture
+
+CPU_STAGES = {"bytecode": "cfg", "llvm": "llvm-optimized"}
+
+
+def kernel_graphs(kernel: Any, level: str | None, heat: bool, settings: Mapping[str, Any]) -> Graphs:
+    given = {name: value for name, value in settings.items() if value is not None}
+    cc, everything = given.pop("cc", None), given.pop("all_functions", False)
+    case = Case.of(kernel, given.pop("N", 1024), given)
+    made = capture(case, cc, everything)
+    result = graphs_of(made, level or ("ptx" if made.gpu else "bytecode"), case.kernel.name)
+    if heat:
+        _add_heat(result.graphs, case, made.gpu)
+    return result
+
+
+def graphs_of(made: Capture, level: str, name: str) -> Graphs:
+    gpu_stage = "nvvm" if level == "llvm" and "nvvm" in made.stages else level
+    stage = gpu_stage if made.gpu else CPU_STAGES.get(level, level)
+    if stage in made.missing:
+        raise UnavailableError(f"No {stage}: {made.missing[stage]}")
+    if stage not in made.stages:
+        levels = "llvm, ptx or sass" if made.gpu else "bytecode, ir, ssa, annotation, llvm or asm"
+        raise InputError(f"{name} has no {level} level.", f"Choose {levels}.")
+    result = read_dump(made.stages[stage], name)
+    for graph, (_, file, notes) in zip(result.graphs, made.notes.get(level, ()), strict=False):
+        graph.file = file
+        for block in graph.blocks:
+            lines, text = notes.get(block.id, ([], None))  # type: ignore[arg-type]
+            block.lines = tuple(sorted({line for line in lines if line and line > 0}))
+            block.text = text or block.text
+        describe_loops(graph)
+    for graph in result.graphs:
+        source = made.sources.get(graph.file or "", [])
+        used = {line for block in graph.blocks for line in block.lines if line <= len(source)}
+        graph.source = graph.source or {line: source[line - 1].rstrip() for line in sorted(used)}
+    result.graphs.sort(key=lambda graph: graph.name not in made.called)
+    return result
+
+
+def _add_heat(graphs: list[Graph], case: Case, gpu: bool) -> None:
+    if not gpu and graphs[0].level in ("llvm", "asm"):
+        executions = run_task("measure.inspect:executions", case)
+        for graph in graphs:
+            counts = executions.get(graph.name, {})
+            heat_by_block(graph, counts, "counted: share of the instructions executed")
+        return
+    from .explain import explain_case
+
+    found = explain_case(case)
+    for graph in graphs:
+        shares = {line.line: line.share for line in found.lines if line.file == graph.file}
+        heat_by_line(graph, shares, found.share_source)

@@ -1,0 +1,7 @@
+"""Apply `--tuned`."""
+
+from ..core.settings import Case
+
+
+def with_tuned(case: Case) -> Case:
+    return case

@@ -1,0 +1,26 @@
+from pathlib import Path
+from typing import Any
+
+import click
+
+from . import options
+from .output import emit, working
+
+
+@click.command("explain")
+@options.kernel(default="tiled")
+@click.option("--try", "try_changes", is_flag=True, help="Measure the changes that need no edit.")
+@options.running
+@options.simulating
+@options.output("Save the explanation as JSON.")
+@options.common
+def command(kernel: str, output: Path | None, as_json: bool, **settings: Any) -> int:
+    """Show which line is slow, why, and what to change."""
+    from ..api.explain import explain
+    from ..api.sources import check_not_input
+
+    check_not_input(output, [kernel])
+    with working():
+        result = explain(kernel, **settings)
+    emit(result, as_json, output and result.save(output))
+    return int(result.run.verification.passed is False)

@@ -1,0 +1,97 @@
+"""Compile a numba.cuda kernel for a named architecture, with no GPU.
+
+The kernel is called on stand-in arrays with its launches intercepted. That yields the argument
+types and launch shape of a bare `@cuda.jit` kernel and of a function that launches some alike.
+"""
+
+import os
+import sys
+from functools import cache
+from importlib.util import find_spec
+from types import SimpleNamespace
+from typing import Any
+
+import numpy as np
+
+from ..backends.base import Binding, host_dtype
+from ..backends.cuda_jit import call_on
+from ..core.errors import InputError, UnavailableError, missing_extra
+from ..core.gpu import CompiledLaunch
+from . import toolkit
+
+_launches: list[tuple[Any, tuple[Any, ...], tuple[Any, ...]]] = []
+_nvvm_inputs: list[str] = []
+
+
+@cache
+def intercept(cc: str) -> None:
+    """From now on this process launches nothing, and believes that it has such a GPU."""
+    if find_spec("numba_cuda") is None:
+        raise missing_extra("numba-cuda", "cuda13")
+    from numba import cuda
+    from numba.cuda import dispatcher
+    from numba.cuda.cudadrv import nvvm
+
+    device = SimpleNamespace(compute_capability=tuple(map(int, cc.split("."))), id=0)
+    for name, module in list(sys.modules.items()):
+        if name.startswith("numba.cuda") and "get_current_device" in vars(module):
+            module.get_current_device = lambda: device  # type: ignore[attr-defined]
+    cuda.synchronize = lambda: None
+
+    def configure(self: Any, shape: tuple[Any, ...]) -> Any:
+        return lambda *arguments: _launches.append((self, shape, arguments))
+
+    kind = dispatcher.CUDADispatcher
+    kind.__getitem__, kind.compile = configure, lambda *_: None
+    kind.disable_compile = kind.enable_caching = lambda *_: None
+    compile_ir = nvvm.compile_ir
+
+    def keep_input(modules: Any, **options: Any) -> Any:
+        _nvvm_inputs[:] = [modules] if isinstance(modules, str) else modules
+        return compile_ir(modules, **options)
+
+    nvvm.compile_ir = keep_input
+
+
+def compile_launches(binding: Binding, operands: int, cc: str) -> list[CompiledLaunch]:
+    lead = int(binding.problem.batch > 1 and not binding.kernel.spec.batched)
+    # Never touched, so they take no memory.
+    arrays = [np.empty(shape[lead:], host_dtype(binding.problem)) for shape in binding.problem.shapes]
+    _launches.clear()
+    call_on(binding, arrays[:operands])()
+    if not _launches:
+        raise InputError(f"{binding.kernel.name} launches no numba.cuda kernel.", "Give one that does.")
+    return [_compile(*launch, cc) for launch in {id(one[0]): one for one in _launches}.values()]
+
+
+def _compile(kernel: Any, shape: Any, arguments: Any, cc: str) -> CompiledLaunch:
+    from numba import cuda
+    from numba.cuda.cudadrv import nvrtc
+
+    wanted = tuple(map(int, cc.split(".")))
+    if wanted not in (supported := nvrtc.get_supported_ccs()):
+        raise UnavailableError(
+            f"The installed CUDA compiler cannot target compute capability {cc}.",
+            f"It has {', '.join(f'{a}.{b}' for a, b in supported)}; CUDA 12 reaches back to 5.0.",
+        )
+    options, fastmath = kernel.targetoptions, os.environ.get("GEMMPROF_FASTMATH")
+    ptx, _ = cuda.compile_ptx(
+        kernel.py_func,
+        tuple(map(kernel.typeof_pyval, arguments)),
+        cc=wanted,
+        lineinfo=True,
+        fastmath=fastmath == "1" if fastmath else options.get("fastmath", False),
+        opt=os.environ.get("NUMBA_OPT") != "0" and options.get("opt", True),
+        launch_bounds=options.get("launch_bounds"),
+    )
+    cubin, report = toolkit.assemble(ptx, options.get("max_registers"))
+    grid, block = ((int(d),) if np.isscalar(d) else tuple(map(int, d)) for d in shape[:2])  # type: ignore[arg-type]
+    return CompiledLaunch(
+        name=kernel.py_func.__name__,
+        grid=grid,
+        block=block,
+        dynamic_shared_bytes=shape[3] if len(shape) > 3 else 0,
+        resources=toolkit.read_report(report),
+        stages={"nvvm": "\n".join(_nvvm_inputs), "ptx": ptx.rstrip("\0"), "ptxas": report},
+        cubin=cubin,
+    )

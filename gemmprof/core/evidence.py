@@ -1,0 +1,72 @@
+"""What `explain` gathers about a kernel, and what it concludes."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+from .document import Document
+from .profile import Simulation
+from .run import Run
+
+Place = tuple[str, int]
+
+
+@dataclass
+class Evidence:
+    run: Run
+    home: Place  # the kernel's own `def`
+    sources: dict[str, list[str]] = field(default_factory=dict)
+    spans: list[tuple[str, int, int]] = field(default_factory=list)  # its functions' lines
+    samples: dict[Place, float] = field(default_factory=dict)
+    elsewhere: dict[str, float] = field(default_factory=dict)  # samples outside them, by library
+    no_samples: str | None = None  # why there are none
+    padded: Simulation | None = None  # the same accesses, with rows moved off powers of two
+    remarks: dict[Place, list[str]] = field(default_factory=dict)
+    checks: dict[Place, int] = field(default_factory=dict)  # branches to an error path, executed
+    # Multiply-adds of a line for each iteration of the loop around its own.
+    run_lengths: dict[Place, float] = field(default_factory=dict)
+    any_layout: dict[str, list[str]] = field(default_factory=dict)  # by file: arrays not known to be contiguous
+    bounds_checked: bool = False
+    object_mode: bool = False
+    one_thread_s: float | None = None
+    constants: dict[str, int] = field(default_factory=dict)  # its integer globals and parameters
+    vector_bytes: int = 16
+
+
+@dataclass
+class Trial:
+    change: str
+    speedup: float | None  # in GFLOP/s, over the kernel as it is
+    ci95: tuple[float, float] | None
+    verdict: str  # faster, slower, same, or why it has no speed
+
+
+@dataclass
+class Finding:
+    rule: str
+    line: int
+    evidence: str
+    advice: str
+    cost: float  # modelled share of the time that the change could save
+    file: str
+    change: dict[str, Any] | None = None  # settings that test the advice with no edit
+    trial: Trial | None = None
+
+
+@dataclass
+class SourceLine:
+    line: int
+    share: float
+    text: str
+    file: str
+    misses: dict[str, float] = field(default_factory=dict)
+    lanes: int | None = None
+
+
+@dataclass(kw_only=True)
+class Explanation(Document):
+    run: Run
+    lines: list[SourceLine] = field(default_factory=list)  # most costly first
+    findings: list[Finding] = field(default_factory=list)
+    share_source: str = ""
+    elsewhere: dict[str, float] = field(default_factory=dict)
+    warnings: list[str] = field(default_factory=list)

@@ -1,0 +1,142 @@
+"""Worker tasks that look inside a kernel: the evidence for `explain`, and block executions."""
+
+import inspect
+import linecache
+import re
+from collections import Counter
+from typing import Any
+
+import numba
+
+from ..compiler import capture, hooks, symbols
+from ..compiler.loops import innermost
+from ..compiler.parsers import read_dump
+from ..core.derived import derive
+from ..core.errors import KernelError
+from ..core.evidence import Evidence, Place
+from ..core.settings import Case
+from ..hardware.vectors import VECTOR_BYTES
+from . import perf_event, sampler
+from .loader import names_in, python_function, reachable
+from .perf import measure
+from .simulate import Simulator, add_simulated
+from .subject import Subject
+from .timing import Series, interleave
+
+CONFLICT_BYTES = 256  # rows that are a multiple of this use at most a quarter of the sets
+_REMARK = re.compile(r"remark: (.*):(\d+):\d+: (.*)")
+
+
+def evidence(case: Case) -> Evidence:
+    with capture.remarks() as remarks:
+        run, subject = measure(case)
+    found = Evidence(run, ("", 0), vector_bytes=VECTOR_BYTES)
+    _add_sources(found, subject)
+    if not (run.time and subject.on_host):
+        return found
+    for remark in filter(None, map(_REMARK.match, remarks)):
+        found.remarks.setdefault((remark[1], int(remark[2])), []).append(remark[3])
+
+    _add_samples(found, subject, run.time.median_s)
+    if subject.threads > 1:
+        found.one_thread_s = _on_one_thread(subject)
+    if simulator := add_simulated(run, subject):
+        _add_compiled(found, simulator)
+        row = max((n * subject.problem.format.itemsize for n in (subject.problem.N, subject.problem.K)), key=lambda n: n & -n)
+        if row % CONFLICT_BYTES == 0:
+            found.padded = simulator.run(pad_every=row & -row)
+    derive(run.counters)
+    return found
+
+
+def _add_sources(found: Evidence, subject: Subject) -> None:
+    own = python_function(subject.kernel.function)
+    compiled = [value for value in reachable(subject.kernel.function) if hasattr(value, "py_func")]
+    for function in filter(None, [own, *map(python_function, compiled)]):
+        code = function.__code__
+        lines = found.sources[code.co_filename] = linecache.getlines(code.co_filename)
+        last = code.co_firstlineno + len(inspect.getblock(lines[code.co_firstlineno - 1 :])) - 1
+        if function is own:
+            numbers = range(code.co_firstlineno, last + 1)
+            defs = [n for n in numbers if lines[n - 1].lstrip().startswith("def ")]
+            found.home = (code.co_filename, (defs or [code.co_firstlineno])[0])
+        if (span := (code.co_filename, code.co_firstlineno, last)) not in found.spans:
+            found.spans.append(span)
+        values = {name: function.__globals__.get(name) for name in names_in(code)}
+        found.constants |= {name: value for name, value in values.items() if type(value) is int}
+    found.constants |= {k: v for k, v in found.run.params.items() if type(v) is int}
+
+
+def _add_samples(found: Evidence, subject: Subject, call_s: float) -> None:
+    try:
+        for place, count in sampler.sample_native(subject, call_s).items():
+            if isinstance(place, str):
+                found.elsewhere[place] = count
+            else:
+                found.samples[place] = count
+    except OSError as error:
+        found.no_samples = perf_event.why_not(error)
+    found.object_mode = any(r.objectmode for f in hooks.compiled for r in f.overloads.values())
+    if subject.kernel.backend != "numba":
+        found.samples = dict(sampler.sample_python(subject, call_s, set(found.sources)))
+    for file, _ in found.samples:
+        found.sources.setdefault(file, linecache.getlines(file))
+
+
+def _on_one_thread(subject: Subject) -> float | None:
+    threads, subject.threads = subject.threads, 1
+    series = Series(subject)
+    try:
+        interleave(series, None)
+    finally:
+        subject.threads = threads
+    return min(series.samples)
+
+
+def _add_compiled(found: Evidence, simulator: Simulator) -> None:
+    """What the types and the optimised control flow show."""
+    for function in hooks.compiled:
+        checked = function.targetoptions.get("boundscheck", function.targetoptions.get("debug"))
+        found.bounds_checked |= bool(checked if numba.config.BOUNDSCHECK is None else numba.config.BOUNDSCHECK)
+        for result in function.overloads.values():
+            types = getattr(result.type_annotation, "typemap", None) or {}
+            names = {name.partition(".")[0] for name, kind in types.items() if getattr(kind, "layout", "") == "A"}
+            loose = sorted(name for name in names if name.isidentifier() and name != "arg")
+            found.any_layout.setdefault(function.py_func.__code__.co_filename, []).extend(loose)
+
+    program, runs = simulator.program, simulator.model.counters
+    number = {name: index for index, name in program.blocks.items()}
+    tallies: dict[int, list[tuple[Place, Counter[str]]]] = {}
+    for (block, place), tally in program.tallies.items():
+        tallies.setdefault(block, []).append((place, tally))
+    work: Counter[Place] = Counter()
+    around: dict[Place, set[int]] = {}
+    for graph in (g for module in program.modules for g in read_dump(module, "the kernel").graphs):
+        owner, failing = innermost(graph), {block.id for block in graph.blocks if block.error}
+        guarded = {source for source, target in graph.edges if target in failing} - failing
+        for block in graph.blocks:
+            index = number.get((graph.symbol or "", str(block.id)), -1)
+            outer = owner[block.id].parent if block.id in owner else None
+            for place, tally in tallies.get(index, ()):
+                if block.id in guarded and tally["branches"]:
+                    found.checks[place] = found.checks.get(place, 0) + int(runs[index])
+                flops = sum(count for name, count in tally.items() if name.startswith("float"))
+                if flops and runs[index] and outer is not None:
+                    work[place] += flops * int(runs[index])
+                    around.setdefault(place, set()).add(number[graph.symbol or "", str(outer)])
+    for place, headers in around.items():
+        found.run_lengths[place] = work[place] / 2 / sum(int(runs[header]) for header in headers)
+
+
+def executions(case: Case) -> dict[str, dict[str, int]]:
+    """How often each LLVM block runs in one call, by function and label."""
+    subject = Subject(case)
+    if not (verdict := subject.first_check()).passed:
+        raise KernelError(f"{subject.kernel.name} is wrong: {verdict.detail}")
+    simulator = Simulator(subject)
+    simulator.run()
+    found: dict[str, Any] = {}
+    for index, (function, label) in simulator.program.blocks.items():
+        counts = found.setdefault(symbols.readable(function), {})
+        counts[label] = counts.get(label, 0) + int(simulator.model.counters[index])
+    return found

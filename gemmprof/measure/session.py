@@ -1,0 +1,56 @@
+"""Worker tasks that keep several kernels ready, so that the parent can time them in turn."""
+
+import statistics
+from typing import NamedTuple
+
+from ..core.derived import derive
+from ..core.run import Run
+from ..core.settings import Case
+from . import threads
+from .counters import Counters
+from .perf import count, wants_simulation
+from .record import finish_run, start_run
+from .subject import Subject
+from .timing import THREADED_TURN_S, Series, renew_inputs
+
+TURN_S = 0.01  # short, so that neighbouring turns meet the same disturbances
+
+_open: dict[int, tuple[Run, Series]] = {}
+
+
+class Turn(NamedTuple):
+    median_s: float
+    spent_s: float
+
+
+def open_case(key: int, case: Case) -> Run:
+    subject = Subject(case)
+    run = start_run(subject, subject.first_check())
+    if run.verification.passed:
+        _open[key] = run, Series(subject)
+    return run
+
+
+def begin() -> None:
+    renew_inputs(series for _, series in _open.values())
+
+
+def turn(key: int) -> Turn:
+    series = _open[key][1]
+    series.take_turn(THREADED_TURN_S if series.threaded else TURN_S, switched=True)
+    if series.threaded:
+        threads.settle()
+    return Turn(statistics.median(series.turns[-1]), series.spent_s)
+
+
+def finish(key: int) -> Run:
+    run, series = _open.pop(key)
+    subject, settings = series.subject, series.subject.case.settings
+    if finish_run(run, series) and subject.on_host and settings.counters != "none":
+        run.counters = count(series, Counters(settings.events))
+        if wants_simulation(run, settings):
+            from .simulate import add_simulated
+
+            add_simulated(run, subject)
+        derive(run.counters)
+    return run
