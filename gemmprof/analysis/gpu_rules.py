@@ -1,1 +1,170 @@
-AROUND_THE_KERNEL = IN_THE_KERNEL = ()
+"""Diagnoses for GPU kernels: one function a rule.
+
+Line metrics come from ncu; without it, the rules that need only ptxas or the clocks still run.
+"""
+
+import math
+from collections.abc import Iterator
+
+from ..core import units
+from ..core.evidence import Finding, Place
+from .context import Context, Rule
+from .occupancy import LaunchOccupancy, calculate, describe_change
+
+# Stalls that more resident warps would hide.
+LATENCY_STALLS = ("long_scoreboard", "short_scoreboard", "wait", "barrier")
+
+
+def _by_line(c: Context, metric: str) -> dict[Place, float]:
+    found: dict[Place, float] = {}
+    for line in (line for launch in c.run.launches for line in launch.lines):
+        if value := line.metrics.get(metric):
+            found[line.file, line.line] = found.get((line.file, line.line), 0) + value
+    return found
+
+
+def _worst_excess(c: Context, metric: str) -> tuple[Place, float, float] | None:
+    """The line that wastes the most, how many times the ideal it needs, and its share of all."""
+    actual, ideal = _by_line(c, metric), _by_line(c, f"{metric}-ideal")
+    waste = {place: actual[place] - ideal[place] for place in actual if place in ideal}
+    if not waste:
+        return None
+    place = max(waste, key=waste.__getitem__)
+    return place, actual[place] / ideal[place], waste[place] / sum(actual.values())
+
+
+def uncoalesced(c: Context) -> Iterator[Finding]:
+    if (worst := _worst_excess(c, "global-sectors")) and worst[1] >= 2 and worst[2] > 0.3:
+        place, times, share = worst
+        yield c.finding(
+            "uncoalesced",
+            place,
+            share,
+            f"Its global accesses touch {units.figure(times)} times the sectors that they need; "
+            f"{units.percent(share)} of the kernel's sectors are wasted here.",
+            "Let threadIdx.x run along the last index, so that a warp reads neighbouring "
+            "elements: `j, i = cuda.grid(2)`.",
+        )
+
+
+def bank_conflict(c: Context) -> Iterator[Finding]:
+    if (worst := _worst_excess(c, "shared-wavefronts")) and worst[1] >= 1.8 and worst[2] > 0.3:
+        place, times, share = worst
+        yield c.finding(
+            "bank-conflict",
+            place,
+            share * 0.9,
+            f"Its shared-memory accesses take {units.figure(times)} times the passes that they need, "
+            "because threads of a warp meet in one bank.",
+            "Index the last dimension of the shared array with threadIdx.x, or pad its rows by one "
+            "element: `(T, T + 1)`.",
+        )
+
+
+def register_spill(c: Context) -> Iterator[Finding]:
+    launch, by_line = c.run.occupancy, _by_line(c, "local-sectors")
+    local = sum(by_line.values())
+    other = sum(_by_line(c, "global-sectors").values())
+    if (local > 0.05 * other) if c.run.launches else (launch and launch.local_bytes):
+        size = f"{launch.local_bytes} bytes a thread" if launch and launch.local_bytes else "Some values"
+        measured = f", and make {units.percent(local / (local + other))} of its memory traffic" if local else ""
+        yield c.finding(
+            "register-spill",
+            max(by_line, key=by_line.__getitem__, default=c.hottest),
+            0.8 * local / (local + other) if local else 0.3,
+            f"{size} live in local memory instead of registers{measured}.",
+            "Index local arrays only in short loops of constant length, keep fewer values alive, "
+            "or raise `max_registers`.",
+        )
+
+
+def mixed_precision(c: Context) -> Iterator[Finding]:
+    wide = c.evidence.wide_lines
+    if c.problem.dtype == "float32" and wide:
+        place = max(wide, key=lambda place: (c.shares.get(place, 0), wide[place]))
+        yield c.finding(
+            "mixed-precision",
+            place,
+            0.4 * (c.loop_share(place) if c.shares else 1),
+            f"The operands are float32, but this line compiles to {wide[place]} float64 instructions.",
+            c.widen_advice(place),
+        )
+
+
+def _launch(c: Context) -> LaunchOccupancy | None:
+    seen, gpu = c.run.occupancy, c.run.machine.gpu
+    if not (seen and gpu and seen.cc and seen.threads and seen.theoretical_pct):
+        return None
+    shape = (seen.cc, seen.threads, seen.registers or 0, seen.shared_bytes or 0)
+    return calculate(LaunchOccupancy(*shape, blocks=seen.blocks, multiprocessors=gpu.multiprocessors))
+
+
+def low_occupancy(c: Context) -> Iterator[Finding]:
+    """Only where it costs: the units are idle while the few warps wait."""
+    launch = _launch(c)
+    if not launch or launch.occupancy_pct > 35 or (launch.waves or 0) < 1 or not launch.changes:
+        return
+    evidence = f"Occupancy is {launch.occupancy_pct:.3g}%, limited by {' and '.join(launch.limiters)}"
+    if c.run.launches:
+        profile = max(c.run.launches, key=lambda one: one.metrics.get("duration", 0))
+        busiest = max(profile.metrics.get(f"{unit}-throughput-pct", 100) for unit in ("sm", "memory"))
+        waiting = sum(profile.stalls.get(name, 0) for name in LATENCY_STALLS)
+        if busiest > 55 or waiting < 0.5:
+            return
+        evidence += f"; warps wait {units.percent(waiting)} of the time and no unit is over {busiest:.0f}% busy"
+    elif (c.run.peak_share or 1) > 0.1:
+        return
+    block = [change for change in launch.changes if change.resource == "block" and launch.suggested_block]
+    change = block[0] if block and "blocks" in launch.limiters else launch.changes[0]
+    advice = f"Keep more warps resident: {describe_change(change)}. See `gemmprof occupancy`."
+    yield c.finding("low-occupancy", c.evidence.home, 0.6 - launch.occupancy_pct / 100, f"{evidence}.", advice)
+
+
+def tail_wave(c: Context) -> Iterator[Finding]:
+    launch = _launch(c)
+    if not (launch and launch.blocks and launch.multiprocessors and launch.waves):
+        return
+    # A part-filled wave runs faster, so the loss is counted in whole multiprocessors left idle.
+    each = launch.blocks / launch.multiprocessors
+    idle = 1 - each / math.ceil(each)
+    if idle > 0.25:
+        yield c.finding(
+            "tail-wave",
+            c.evidence.home,
+            idle,
+            f"{units.plural(launch.blocks, 'block')} on {launch.multiprocessors} multiprocessors make "
+            f"{launch.waves:.2f} waves, so {units.percent(idle)} of the GPU's time is idle at the end.",
+            "Use smaller tiles so that there are more blocks, split K among blocks, or choose a grid "
+            f"that is a multiple of {launch.multiprocessors}.",
+        )
+
+
+def transfer_bound(c: Context) -> Iterator[Finding]:
+    if not (moved := c.run.transfers):
+        return
+    copying = moved.pageable.upload_s + moved.pageable.download_s
+    if copying > max(c.time.median_s, 4 * moved.host_clock_s - 3 * c.time.median_s):
+        pinned = moved.pinned and units.seconds(moved.pinned.upload_s + moved.pinned.download_s)
+        yield c.finding(
+            "transfer-bound",
+            c.evidence.home,
+            0.5 * copying / (copying + c.time.median_s),
+            f"Copying the operands takes {units.seconds(copying)}, and the kernel {units.seconds(c.time.median_s)}.",
+            "Keep the arrays on the GPU between products." + (f" From pinned memory the copies take {pinned}." if pinned else ""),
+        )
+
+
+def launch_bound(c: Context) -> Iterator[Finding]:
+    if c.run.transfers and (host := c.run.transfers.host_clock_s) > 2 * c.time.median_s:
+        yield c.finding(
+            "launch-bound",
+            c.evidence.home,
+            1 - c.time.median_s / host,
+            f"A call takes {units.seconds(host)} on the host's clock, and only "
+            f"{units.seconds(c.time.median_s)} of it on the GPU.",
+            "Give each launch more work: batch small products in one kernel, or replay a CUDA graph.",
+        )
+
+
+IN_THE_KERNEL: tuple[Rule, ...] = (uncoalesced, bank_conflict, register_spill, mixed_precision, low_occupancy, tail_wave)
+AROUND_THE_KERNEL: tuple[Rule, ...] = (transfer_bound, launch_bound)

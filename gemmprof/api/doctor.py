@@ -3,11 +3,19 @@ import os
 from importlib.util import find_spec
 
 from .. import backends
+from ..compiler import toolkit
 from ..core.errors import install_hint
 from ..core.inventory import Check, Checkup
 from ..core.storage import cache_folder
 from ..hardware import cpu, system
 from ..measure import perf_event
+
+PROGRAMS = {
+    "ptxas": ("registers and spills", install_hint("cuda13")),
+    "nvdisasm": ("SASS", install_hint("cuda13")),
+    "ncu": ("GPU counters", "Install Nsight Compute, or set GEMMPROF_NCU."),
+    "nsys": ("`gemmprof nsys`; `trace` works without it", "Install Nsight Systems."),
+}
 
 
 def doctor() -> Checkup:
@@ -35,6 +43,9 @@ def doctor() -> Checkup:
             remedy = obstacle and (install_hint(stack.extra) if missing else obstacle.remedy)
             detail = obstacle.cause if obstacle else "Ready."
             checks.append(Check(f"{name} kernels", not obstacle, detail, remedy))
+    for program, (use, remedy) in PROGRAMS.items():
+        found = toolkit.find_all(program)
+        checks.append(Check(program, bool(found), found[0] if found else f"Needed for {use}.", None if found else remedy))
     return Checkup(checks=checks)
 
 

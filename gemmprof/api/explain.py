@@ -1,3 +1,4 @@
+import linecache
 from dataclasses import replace
 from typing import Any
 
@@ -10,6 +11,7 @@ from ..core.settings import Case
 from ..measure.ceilings import attach_ceilings
 from ..measure.process import run_task
 from ..measure.race import race
+from .ncu import add_counters
 from .perf import checked
 
 
@@ -32,7 +34,20 @@ def explain_case(case: Case) -> Explanation:
     evidence: Evidence = run_task("measure.inspect:evidence", case)
     if evidence.run.time:
         attach_ceilings(evidence.run)
+        if evidence.run.machine.gpu and evidence.run.machine.gpu.cc:
+            _add_gpu_lines(evidence, case)
     return analysis.explain(evidence)
+
+
+def _add_gpu_lines(evidence: Evidence, case: Case) -> None:
+    run = evidence.run
+    add_counters(run, case, lines=True)
+    if not run.launches:
+        evidence.no_samples = "ncu could not run, so uncoalesced and bank-conflict are not checked"
+    for line in (line for launch in run.launches for line in launch.lines):
+        place = (line.file, line.line)
+        evidence.samples[place] = evidence.samples.get(place, 0) + line.metrics.get("samples", 0)
+        evidence.sources.setdefault(line.file, linecache.getlines(line.file))
 
 
 def _try(case: Case, change: dict[str, Any]) -> Trial:

@@ -30,6 +30,10 @@ def checked(case: Case) -> Case:
 def run_case(case: Case) -> Run:
     case = checked(case)
     run: Run = run_task("measure.perf:perf", case)
+    if run.time and run.machine.gpu and run.machine.gpu.cc and case.settings.counters == "hardware":
+        from .ncu import add_counters
+
+        add_counters(run, case)
     if run.time and case.settings.baseline:
         attach_ceilings(run)
     return run

@@ -8,7 +8,8 @@ from ..core.run import Run
 from ..core.settings import Case
 from ..hardware import system
 from ..measure.ceilings import attach_ceilings, ceilings
-from .perf import run_case
+from .ncu import add_counters
+from .perf import checked, run_case
 from .sources import PICTURES, check_not_input, check_params_used, listed, stored
 
 
@@ -19,7 +20,7 @@ def roofline(
     sources = listed(kernel)
     check_not_input(output, sources, PICTURES)
     given = {name: value for name, value in settings.items() if value is not None}
-    found = [stored(s) or Case.of(s, N, {"baseline": False, "counters": "simulated"} | given) for s in sources]
+    found = [stored(s) or Case.of(s, N, {"baseline": False} | given) for s in sources]
     several = sum(isinstance(item, Case) for item in found) > 1
     runs: list[Run] = []
     warnings: list[str] = []
@@ -44,6 +45,8 @@ def roofline(
 
 def _measured(case: Case) -> Run:
     run = run_case(case)
+    if run.time and run.machine.gpu and run.machine.gpu.cc and case.settings.counters == "auto":
+        add_counters(run, checked(case))
     if run.time and not run.ceilings:
         attach_ceilings(run)
     return run

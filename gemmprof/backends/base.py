@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
@@ -16,6 +17,7 @@ from ..core.problem import Problem
 from ..core.settings import Settings
 
 Call = Callable[[], Any]
+Mark = Callable[[], AbstractContextManager[Any]]
 HostArray = NDArray[Any]
 
 
@@ -53,6 +55,16 @@ class Backend(ABC):
     @abstractmethod
     def download(self, array: Any) -> HostArray: ...
 
+    def download_into(self, array: Any, host: HostArray) -> None:
+        host[...] = self.download(array)
+
+    def pinned(self, shape: tuple[int, ...], dtype: np.dtype[Any]) -> HostArray | None:
+        """Page-locked host memory, where the stack has it."""
+        return None
+
+    def bus_id(self) -> str:
+        return ""
+
     def holds(self, array: Any) -> bool:
         """Whether a kernel can use the caller's array as it is."""
         return False
@@ -73,8 +85,12 @@ class Backend(ABC):
     def synchronize(self) -> None: ...
 
     @abstractmethod
-    def time(self, call: Call, calls: int) -> float:
-        """Seconds that `calls` calls take on the device's own clock."""
+    def time(self, call: Call, calls: int, mark: Mark = nullcontext) -> float:
+        """Seconds that `calls` calls take on the device's own clock. `mark` goes around just them."""
+
+    def span(self, action: Call) -> float:
+        """Seconds from the start of an action to its end, any idle time included."""
+        return self.time(action, 1)
 
     @abstractmethod
     def evict(self) -> None:

@@ -1,16 +1,19 @@
 """An NVIDIA GPU through CuPy: memory and events for every CUDA stack, and CuPy's own kernels."""
 
 import time
+from contextlib import nullcontext
 from functools import cached_property
 from typing import Any
+from weakref import WeakKeyDictionary
 
 import cupy
+import cupyx
 import numpy as np
 
 from ..core.errors import GemmprofError, InputError, KernelError, UnavailableError
 from ..core.machine import Gpu
 from ..core.units import plural
-from .base import Backend, Call, HostArray
+from .base import Backend, Call, HostArray, Mark
 from .driver import gpu_count
 
 HOLD = r"""
@@ -50,14 +53,16 @@ FAILURES = (
 )
 
 
+def _nothing() -> None:
+    pass
+
+
 class CupyDevice(Backend):
     memory = "cuda"
     baseline = "cupy"
     clock = "CUDA event"
-    # A pair of events costs about 3 µs, which this spreads thin. The cap keeps a sample well
-    # inside the launch queue.
     shortest_sample_s = 1e-3
-    most_calls = 64
+    most_calls = 64  # well inside the launch queue
 
     def __init__(self, device: int) -> None:
         super().__init__(device)
@@ -69,7 +74,7 @@ class CupyDevice(Backend):
         cupy.cuda.Device(device).use()
         self._start, self._stop = cupy.cuda.Event(), cupy.cuda.Event()
         self._hold = cupy.RawKernel(HOLD, "gemmprof_hold")
-        self._launch_s: dict[Call, float] = {}
+        self._launch_s: WeakKeyDictionary[Call, float] = WeakKeyDictionary()
 
     def allocate(self, count: int, dtype: np.dtype[Any]) -> Any:
         return cupy.empty(count, dtype)
@@ -90,28 +95,60 @@ class CupyDevice(Backend):
     def synchronize(self) -> None:
         cupy.cuda.runtime.deviceSynchronize()
 
-    def time(self, call: Call, calls: int) -> float:
-        # Python launches slower than the GPU runs short kernels. A spinning kernel holds the GPU
-        # until every launch is queued, so the events see no idle time.
+    def download_into(self, array: Any, host: HostArray) -> None:
+        array.get(out=host)
+
+    def pinned(self, shape: tuple[int, ...], dtype: np.dtype[Any]) -> HostArray | None:
+        try:
+            array: HostArray = cupyx.empty_pinned(shape, dtype)
+        except cupy.cuda.runtime.CUDARuntimeError:
+            return None
+        return array
+
+    def bus_id(self) -> str:
+        return str(cupy.cuda.Device(self.device).pci_bus_id)
+
+    def time(self, call: Call, calls: int, mark: Mark = nullcontext) -> float:
+        elapsed = self._behind_hold(call, calls, mark)
+        return max(elapsed - self._events_s, elapsed / 10)
+
+    @cached_property
+    def _events_s(self) -> float:
+        """What a pair of events measures with nothing between them."""
+        return min(self._behind_hold(_nothing, 1, nullcontext) for _ in range(8))
+
+    def _behind_hold(self, call: Call, calls: int, mark: Mark) -> float:
+        """Python launches slower than the GPU runs short kernels. A spinning kernel holds the GPU
+        until every launch is queued, so that the events see no idle time."""
         for _ in range(3):
             hold_s = min(LONGEST_HOLD_S, 1.5 * calls * self._launch_s.get(call, 2e-4) + 1e-4)
             self._hold((1,), (1,), (np.int64(hold_s * (self._gpu.clock_hz or 2e9)),))
             began = time.perf_counter()
             self._start.record()
-            for _ in range(calls):
-                call()
-            self._launch_s[call] = (time.perf_counter() - began) / calls
-            held = not self._start.done
+            with mark():
+                for _ in range(calls):
+                    call()
             self._stop.record()
-            # Work on another stream would otherwise end after the event, and go uncounted.
-            self._stop.synchronize()
-            stopped = time.perf_counter()
-            self.synchronize()
-            late = time.perf_counter() - stopped
-            elapsed: float = cupy.cuda.get_elapsed_time(self._start, self._stop) / 1e3
+            held = not self._start.done
+            self._launch_s[call] = (time.perf_counter() - began) / calls
+            elapsed = self._elapsed()
             if held or hold_s == LONGEST_HOLD_S or elapsed > 4 * calls * self._launch_s[call]:
                 break
-        return elapsed + (late if late > 1e-4 else 0.0)
+        return elapsed
+
+    def span(self, action: Call) -> float:
+        self._start.record()
+        action()
+        self._stop.record()
+        return self._elapsed()
+
+    def _elapsed(self) -> float:
+        self._stop.synchronize()
+        stopped = time.perf_counter()
+        self.synchronize()  # work on a non-blocking stream can end after the event
+        late = time.perf_counter() - stopped
+        between: float = cupy.cuda.get_elapsed_time(self._start, self._stop) / 1e3
+        return between + (late if late > 1e-4 else 0.0)
 
     @cached_property
     def _ballast(self) -> Any:

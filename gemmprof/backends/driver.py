@@ -33,11 +33,18 @@ def gpu_obstacle() -> UnavailableError | None:
     )
 
 
-def compute_capability(device: int) -> str | None:
-    driver = library()
+def _attribute(number: int, device: int) -> int | None:
+    driver, value = library(), ctypes.c_int()
     if driver is None or device >= gpu_count():
         return None
-    major, minor = ctypes.c_int(), ctypes.c_int()
-    driver.cuDeviceGetAttribute(ctypes.byref(major), 75, device)
-    driver.cuDeviceGetAttribute(ctypes.byref(minor), 76, device)
-    return f"{major.value}.{minor.value}"
+    driver.cuDeviceGetAttribute(ctypes.byref(value), number, device)
+    return value.value
+
+
+def compute_capability(device: int) -> str | None:
+    major = _attribute(75, device)
+    return f"{major}.{_attribute(76, device)}" if major else None
+
+
+def multiprocessors(device: int) -> int | None:
+    return _attribute(16, device)

@@ -3,13 +3,14 @@
 import gc
 import time
 from collections.abc import Sequence
+from contextlib import nullcontext
 from functools import partial
 from itertools import repeat
 from typing import Any
 
 import numpy as np
 
-from .base import Backend, Binding, Call, HostArray, positional
+from .base import Backend, Binding, Call, HostArray, Mark, positional
 
 PAGE = 4096
 # Where glibc puts a large NumPy array within a page. Using it always keeps runs alike, and as
@@ -45,14 +46,15 @@ class Host(Backend):
     def synchronize(self) -> None:
         pass
 
-    def time(self, call: Call, calls: int) -> float:
+    def time(self, call: Call, calls: int, mark: Mark = nullcontext) -> float:
         collecting = gc.isenabled()
         gc.disable()
         try:
-            start = time.perf_counter()
-            for _ in repeat(None, calls):
-                call()
-            return time.perf_counter() - start
+            with mark():
+                start = time.perf_counter()
+                for _ in repeat(None, calls):
+                    call()
+                return time.perf_counter() - start
         finally:
             if collecting:
                 gc.enable()

@@ -177,3 +177,20 @@ def split_kernels(texts: tuple[str, ...]) -> list[str]:
     """Commas separate kernels, unless the whole text names a file."""
     whole = [[t] if Path(t.rpartition(":")[0] or t).is_file() else t.split(",") for t in texts]
     return [name.strip() for names in whole for name in names if name.strip()]
+
+
+program = click.argument("command", nargs=-1, type=click.UNPROCESSED, metavar="[-- COMMAND]")
+
+
+def with_program(settings: dict[str, Any]) -> dict[str, Any]:
+    """An outside program has a size only if one was given."""
+    given = click.get_current_context().get_parameter_source("N") != click.core.ParameterSource.DEFAULT
+    return settings | {"N": None} if settings["command"] and not given else settings
+
+
+def default_name(settings: dict[str, Any]) -> str:
+    from ..core.storage import slug
+
+    if settings.get("command"):
+        return slug(Path(settings["command"][0]).stem)
+    return slug(Path(settings["kernel"] or "cuda_register").name.replace(".", "_"), f"N{settings['N']}")

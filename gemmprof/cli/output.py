@@ -23,8 +23,8 @@ def working() -> Iterator[None]:
         yield
 
 
-def emit(document: Any, as_json: bool, *written: object) -> None:
-    """The document as JSON or as text, its warnings, and the files that were written."""
+def emit(document: Any, as_json: bool, *written: object) -> int:
+    """Print the document, its warnings and the files written. Returns 3 if a tool was missing."""
     from ..render import terminal, views
 
     if as_json:
@@ -35,3 +35,6 @@ def emit(document: Any, as_json: bool, *written: object) -> None:
     terminal.warn(getattr(document, "warnings", ()))
     for path in filter(None, written):
         print(f"Wrote {terminal.clean(path)}", file=sys.stderr if as_json else sys.stdout)
+    if reason := getattr(document, "unavailable", None):
+        print(f"error: {reason}\nShown instead: what can be measured without it.", file=sys.stderr)
+    return 3 if reason else 0

@@ -11,8 +11,9 @@ from typing import Any
 import llvmlite.binding
 from numba.core import codegen, compiler_machinery, controlflow
 
+from ..core import symbols
 from ..core.dumps import Capture
-from . import hooks, symbols
+from . import hooks
 from .llvm_text import DEFINE, FUNCTION
 
 # The stage that each pass's result is.

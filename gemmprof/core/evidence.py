@@ -29,6 +29,7 @@ class Evidence:
     object_mode: bool = False
     one_thread_s: float | None = None
     constants: dict[str, int] = field(default_factory=dict)  # its integer globals and parameters
+    wide_lines: dict[Place, int] = field(default_factory=dict)  # float64 instructions in the PTX
     vector_bytes: int = 16
 
 

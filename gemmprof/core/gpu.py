@@ -2,6 +2,9 @@
 
 from dataclasses import dataclass, field
 
+# CUPTI's numbers for the directions, which nsys uses too.
+COPY_NAMES = {1: "host to device", 2: "device to host", 8: "device to device", 10: "peer to peer"}
+
 
 @dataclass
 class RunOccupancy:

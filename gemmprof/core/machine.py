@@ -30,8 +30,8 @@ class Cpu:
 @dataclass
 class Gpu:
     name: str
-    memory_bytes: int
-    multiprocessors: int
+    memory_bytes: int | None = None
+    multiprocessors: int | None = None
     clock_hz: float | None = None
     cc: str | None = None
     l2_bytes: int | None = None

@@ -84,6 +84,16 @@ class Settings:
                 raise unknown("setting", name, names, "Kernel parameters go in params={...}.")
         return cls(**{name: value for name, value in given.items() if value is not None})
 
+    def problem(self, N: int, op: str) -> Problem:
+        rows = self.M if self.M is not None else 1 if op == "gemv" and N != 1 else N
+        depth = 1 if op == "add" else N if self.K is None else self.K
+        return Problem(rows, N, depth, self.batch, self.dtype, op)
+
+    @property
+    def simulates(self) -> bool:
+        """Hardware has no counts of operations, or of bytes by level, so `auto` always does."""
+        return self.counters in ("auto", "simulated")
+
     @property
     def environment(self) -> dict[str, str]:
         """What Numba fixes at import: cases that agree here can share a worker."""
@@ -112,11 +122,9 @@ class Case:
         return case
 
     def problem(self, kernel_op: str | None = None) -> Problem:
-        builtin, s = self.kernel.builtin, self.settings
-        op = s.op or kernel_op or (builtin.op if builtin else "matmul")
-        rows = 1 if op == "gemv" else self.N
-        depth = 1 if op == "add" else self.N if s.K is None else s.K
-        return Problem(rows if s.M is None else s.M, self.N, depth, s.batch, s.dtype, op)
+        builtin = self.kernel.builtin
+        op = self.settings.op or kernel_op or (builtin.op if builtin else "matmul")
+        return self.settings.problem(self.N, op)
 
     def but(self, **changes: Any) -> "Case":
         return replace(self, settings=replace(self.settings, **changes))

@@ -63,7 +63,7 @@ def measure(dtype: str, device: int) -> Ceilings:
     backend = CupyDevice(device)
     gpu = backend.gpu()
     module = cupy.RawModule(code=SOURCE, name_expressions=NAMES)
-    blocks, l2 = gpu.multiprocessors * 8, gpu.l2_bytes or 1 << 20
+    blocks, l2 = (gpu.multiprocessors or 1) * 8, gpu.l2_bytes or 1 << 20
 
     def rate(work: float, call: Callable[[], Any]) -> float:
         call()
@@ -83,7 +83,7 @@ def measure(dtype: str, device: int) -> Ceilings:
 
     def tensor(name: str) -> float:
         # Zeros draw the least power, so the clock stays at its highest: the true ceiling.
-        n = 8192 if backend.free_bytes() > 4 << 30 and gpu.multiprocessors > 60 else 4096
+        n = 8192 if backend.free_bytes() > 4 << 30 and blocks > 480 else 4096
         n //= 2 if name == "float64" else 1
         A, B, C = (cupy.zeros((n, n), "float32" if name == "tf32" else name) for _ in "ABC")
         return rate(2.0 * n**3, partial(cublas.gemm, A, B, C, tf32=name == "tf32"))

@@ -22,6 +22,7 @@ class Architecture:
     float32_lanes: int
     float64_lanes: int
     registers: int = 65536
+    block_registers: int = 65536
     shared_unit: int = 256  # shared memory is handed out in multiples of this
     shared_reserved: int = 0  # what the driver takes for each block
     schedulers: int = 4  # the register file is divided among them
@@ -33,10 +34,10 @@ ARCHITECTURES = {
     "3.7": Architecture(64, 16, 112, 192, 64, registers=131072),
     "5.0": Architecture(64, 32, 64, 128, 4),
     "5.2": Architecture(64, 32, 96, 128, 4),
-    "5.3": Architecture(64, 32, 64, 128, 4),
+    "5.3": Architecture(64, 32, 64, 128, 4, block_registers=32768),
     "6.0": Architecture(64, 32, 64, 64, 32, schedulers=2),
     "6.1": Architecture(64, 32, 96, 128, 4),
-    "6.2": Architecture(64, 32, 64, 128, 4),
+    "6.2": Architecture(64, 32, 64, 128, 4, block_registers=32768),
     "7.0": Architecture(64, 32, 96, 64, 32),
     "7.2": Architecture(64, 32, 96, 64, 2),
     "7.5": Architecture(32, 16, 64, 64, 2),
@@ -104,7 +105,7 @@ def peak_gflops(cc: str, multiprocessors: int, clock_hz: float) -> dict[str, flo
 def theoretical(gpu: Gpu) -> dict[str, float]:
     """GFLOP/s by format and GB/s by level, from what the driver reports."""
     found = {}
-    if gpu.cc in ARCHITECTURES and gpu.clock_hz:
+    if gpu.cc in ARCHITECTURES and gpu.clock_hz and gpu.multiprocessors:
         found = peak_gflops(gpu.cc, gpu.multiprocessors, gpu.clock_hz)
         found["L1"] = gpu.multiprocessors * 128 * gpu.clock_hz / 1e9  # 32 banks of 4 bytes
     for known in KNOWN_GPUS:

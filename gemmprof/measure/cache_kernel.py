@@ -113,32 +113,32 @@ def vote_on_strides(m: Any, count: int) -> None:
 @inline
 def model_lines(m: Any, count: int, mask: int) -> None:
     shift, pad, trace, kept = m[LINE_SHIFT], m[PAD_SHIFT], m[TRACE], m[KEPT]
-    # Without branches, keep the accesses that start in a simulated line or in the one before it.
-    near, end = mask | mask >> 1 | mask << 63, kept
+    sites, end = m[SITES], kept
     if pad < SITE_SHIFT:
         for at in range(trace, trace + count):
             m[at] += (m[at] & ADDRESS) >> pad << shift
+    # Without branches, keep the first and last byte of each access if they are in simulated lines.
     for at in range(trace, trace + count):
-        entry = m[at]
-        m[end] = entry
-        end += near >> (entry >> shift & 63) & 1
+        first = m[at]
+        last = first + m[sites + (first >> SITE_SHIFT) * SITE_FIELDS + SIZE] - 1
+        m[end] = first
+        end += mask >> (first >> shift & 63) & 1
+        m[end] = last
+        end += mask >> (last >> shift & 63) & (first >> shift != last >> shift)
     for at in range(kept, end):
         address, site = m[at] & ADDRESS, m[at] >> SITE_SHIFT
-        fields = m[SITES] + site * SITE_FIELDS
-        for line in range(address >> shift, (address + m[fields + SIZE] - 1 >> shift) + 1):
-            if mask >> (line & 63) & 1 == 0 or address == 0:
-                continue
-            evicted = touch(m, 0, line, m[fields + STORE])
-            if evicted == HIT:
-                continue
-            stats, level = stats_of(m, site, m[TIER_OF_CLASS + (line & 63)], address), 0
-            while evicted != HIT:
-                m[stats + MISSES + level] += 1
-                m[m[BY_CLASS] + 64 * level + (line & 63)] += 1
-                if evicted & 1:
-                    write_back(m, level, evicted >> 1, stats)
-                level += 1
-                evicted = touch(m, level, line, 0) if level < m[LEVELS] else HIT
+        line = address >> shift
+        evicted = touch(m, 0, line, m[sites + site * SITE_FIELDS + STORE]) if line else HIT
+        if evicted == HIT:
+            continue
+        stats, level = stats_of(m, site, m[TIER_OF_CLASS + (line & 63)], address), 0
+        while evicted != HIT:
+            m[stats + MISSES + level] += 1
+            m[m[BY_CLASS] + 64 * level + (line & 63)] += 1
+            if evicted & 1:
+                write_back(m, level, evicted >> 1, stats)
+            level += 1
+            evicted = touch(m, level, line, 0) if level < m[LEVELS] else HIT
 
 
 @inline

@@ -16,7 +16,7 @@ from ..core.stats import t_quantile
 from ..core.storage import cache_folder, digest
 from . import cache_kernel as k
 
-TRACE_ENTRIES = 2048  # small enough to stay in the real L1
+TRACE_ENTRIES = 1024  # small enough to stay in the real L1
 MOST_SITES, MOST_COUNTERS = 1 << 15, 1 << 18
 # The budget is in accesses rather than seconds, so that results repeat. All 64 classes of sets are
 # simulated at first, then 16, then 8; in the end the rest of the call is only counted.
@@ -48,7 +48,7 @@ class CacheModel:
         self.caches, self.operands = list(caches), operands
         sizes = {
             k.TRACE: TRACE_ENTRIES + SLACK,
-            k.KEPT: TRACE_ENTRIES + SLACK + 1,
+            k.KEPT: 2 * (TRACE_ENTRIES + SLACK) + 1,
             k.BY_CLASS: 64 * (k.MOST_LEVELS + 1),
             k.SITES: (MOST_SITES + 1) * k.SITE_FIELDS,
             k.STATS: (MOST_SITES + 1) * k.TIERS * k.OPERANDS * k.STAT_FIELDS,

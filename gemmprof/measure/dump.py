@@ -20,6 +20,7 @@ from .steps import step
 from .subject import Subject, operand_count, prepare
 
 DEFAULT_CC = "9.0"
+RUN_ONLY = ("cupy", "pycuda")
 
 
 def dump(case: Case, cc: str | None, everything: bool) -> Capture:
@@ -39,9 +40,13 @@ def dump(case: Case, cc: str | None, everything: bool) -> Capture:
     return result
 
 
-def compiled_launches(case: Case, cc: str | None) -> tuple[str, list[CompiledLaunch]]:
-    """The architecture compiled for, and each kernel that a call launches."""
-    return cc or _local_cc(case), _launches(case, _prepare_offline(case, cc), cc)
+def compiled_launches(case: Case, cc: str | None) -> tuple[str, list[CompiledLaunch] | None]:
+    """The architecture, and each kernel that a call launches; None if they must run to be seen."""
+    target, entry = cc or _local_cc(case), case.kernel.builtin
+    if entry and entry.backend in RUN_ONLY:
+        return target, None
+    binding = _prepare_offline(case, cc)
+    return target, None if binding.kernel.backend in RUN_ONLY else _launches(case, binding, cc)
 
 
 def _local_cc(case: Case) -> str:

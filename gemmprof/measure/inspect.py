@@ -8,9 +8,10 @@ from typing import Any
 
 import numba
 
-from ..compiler import capture, hooks, symbols
+from ..compiler import capture, cuda_offline, hooks
 from ..compiler.loops import innermost
 from ..compiler.parsers import read_dump
+from ..core import symbols
 from ..core.derived import derive
 from ..core.errors import KernelError
 from ..core.evidence import Evidence, Place
@@ -20,7 +21,7 @@ from . import perf_event, sampler
 from .loader import names_in, python_function, reachable
 from .perf import measure
 from .simulate import Simulator, add_simulated
-from .subject import Subject
+from .subject import Subject, operand_count
 from .timing import Series, interleave
 
 CONFLICT_BYTES = 256  # rows that are a multiple of this use at most a quarter of the sets
@@ -32,6 +33,8 @@ def evidence(case: Case) -> Evidence:
         run, subject = measure(case)
     found = Evidence(run, ("", 0), vector_bytes=VECTOR_BYTES)
     _add_sources(found, subject)
+    if run.time and run.backend == "cuda":
+        _add_wide_lines(found, subject)
     if not (run.time and subject.on_host):
         return found
     for remark in filter(None, map(_REMARK.match, remarks)):
@@ -81,6 +84,27 @@ def _add_samples(found: Evidence, subject: Subject, call_s: float) -> None:
         found.samples = dict(sampler.sample_python(subject, call_s, set(found.sources)))
     for file, _ in found.samples:
         found.sources.setdefault(file, linecache.getlines(file))
+
+
+def _add_wide_lines(found: Evidence, subject: Subject) -> None:
+    """Float64 arithmetic in the PTX, by line. This ends the worker's use of the GPU."""
+    cc = found.run.machine.gpu and found.run.machine.gpu.cc
+    try:
+        cuda_offline.intercept(cc)
+        launches = cuda_offline.compile_launches(subject.binding, operand_count(subject.binding), cc or "")
+    except Exception as error:  # a launcher may need real device arrays; the other rules still hold
+        found.run.warnings.append(f"Its PTX could not be read: {str(error).partition(chr(10))[0]}")
+        return
+    for launch in launches:
+        files = dict(re.findall(r'\.file\s+(\d+)\s+"([^"]+)"', launch.stages["ptx"]))
+        place = found.home
+        for match in re.finditer(r"\.loc\s+(\d+) (\d+)|\b(?:fma|add|sub|mul)\.(?:rn\.)?f64", launch.stages["ptx"]):
+            if match[1]:
+                place = (files.get(match[1], ""), int(match[2]))
+            else:
+                found.wide_lines[place] = found.wide_lines.get(place, 0) + 1
+        if found.run.occupancy and len(launches) == 1:
+            found.run.occupancy.local_bytes = launch.resources.local_bytes
 
 
 def _on_one_thread(subject: Subject) -> float | None:

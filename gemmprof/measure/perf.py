@@ -7,9 +7,9 @@ from ..core.derived import derive
 from ..core.errors import GemmprofError
 from ..core.reference import refer
 from ..core.run import Baseline, Counter, Run
-from ..core.settings import Case, Settings
+from ..core.settings import Case
 from ..hardware import system
-from . import threads
+from . import gpu_extras, threads
 from .counters import Counters
 from .record import finish_run, start_run
 from .steps import step
@@ -22,17 +22,12 @@ _last: list[Subject] = []  # keeps the operands for the next point of a study
 
 def perf(case: Case) -> Run:
     run, subject = measure(case)
-    if run.time and subject.on_host and wants_simulation(run, case.settings):
+    if run.time and subject.on_host and case.settings.simulates:
         from .simulate import add_simulated
 
         add_simulated(run, subject)
     derive(run.counters)
     return run
-
-
-def wants_simulation(run: Run, settings: Settings) -> bool:
-    lacking = run.counter("L1-dcache-load-misses") is None or run.counter("LLC-load-misses") is None
-    return settings.counters == "simulated" or (settings.counters == "auto" and (lacking or bool(settings.cache)))
 
 
 def measure(case: Case) -> tuple[Run, Subject]:
@@ -63,6 +58,14 @@ def measure(case: Case) -> tuple[Run, Subject]:
         run.baseline = Baseline(peer.subject.kernel.name, median, subject.problem.flops / median / 1e9, ratio)
     if counters:
         run.counters = count(series, counters)
+    if run.machine.gpu:
+        on_cuda = subject.backend.memory == "cuda"
+        if on_cuda:
+            gpu_extras.add_launch(run, subject)
+        if case.settings.baseline:
+            gpu_extras.add_transfers(run, subject)
+        if case.settings.baseline and on_cuda:
+            gpu_extras.add_activity(run, subject)
     return run, subject
 
 

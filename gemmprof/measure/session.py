@@ -8,7 +8,7 @@ from ..core.run import Run
 from ..core.settings import Case
 from . import threads
 from .counters import Counters
-from .perf import count, wants_simulation
+from .perf import count
 from .record import finish_run, start_run
 from .subject import Subject
 from .timing import THREADED_TURN_S, Series, renew_inputs
@@ -48,7 +48,7 @@ def finish(key: int) -> Run:
     subject, settings = series.subject, series.subject.case.settings
     if finish_run(run, series) and subject.on_host and settings.counters != "none":
         run.counters = count(series, Counters(settings.events))
-        if wants_simulation(run, settings):
+        if settings.simulates:
             from .simulate import add_simulated
 
             add_simulated(run, subject)

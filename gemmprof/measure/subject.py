@@ -12,7 +12,7 @@ import numpy as np
 
 from .. import backends
 from ..backends.base import Backend, Binding, Call
-from ..compiler import hooks
+from ..compiler import cuda_hooks, hooks
 from ..core.errors import InputError
 from ..core.kernel import Kernel
 from ..core.problem import Problem
@@ -33,6 +33,9 @@ PARALLEL_LOAD = 1.2  # CPU time over wall time that shows a second thread at wor
 def prepare(case: Case) -> Binding:
     """Load the kernel and settle its problem and parameters, without touching a device."""
     hooks.install()
+    maybe_cuda = not case.kernel.builtin or case.kernel.builtin.backend == "cuda"
+    if maybe_cuda and not backends.obstacle("cuda"):
+        cuda_hooks.install()
     step(f"loading {case.kernel.name}", kernel=True)
     kernel = load(case.kernel, case.settings.backend)
     declared = kernel.spec.op if hasattr(kernel.function, "__gemmprof__") else None
@@ -201,5 +204,5 @@ class Subject:
 
     def sample(self, calls: int, around: AbstractContextManager[Any] | None = None) -> float:
         """Seconds for one call, from `calls` of them in a row."""
-        with self.ready(), marked("measure"), around or contextlib.nullcontext():
-            return max(self.backend.time(self.call, calls), 1e-9) / calls
+        with self.ready(), around or contextlib.nullcontext():
+            return max(self.backend.time(self.call, calls, lambda: marked("measure")), 1e-9) / calls

@@ -60,9 +60,9 @@ def gpu_facts(gpu: Gpu) -> list[tuple[str, object]]:
     size = f"{gpu.multiprocessors} {'multiprocessors' if gpu.cc else 'compute units'}"
     rows: list[tuple[str, object]] = [
         ("GPU" if gpu.cc else "device", f"{gpu.name}, {kind}, {size}, {gpu.driver}"),
-        ("memory", units.size(gpu.memory_bytes) + (f", L2 {units.size(gpu.l2_bytes)}" if gpu.l2_bytes else "")),
+        ("memory", units.size(gpu.memory_bytes or 0) + (f", L2 {units.size(gpu.l2_bytes)}" if gpu.l2_bytes else "")),
     ]
-    if gpu.cc in ARCHITECTURES and gpu.clock_hz:
+    if gpu.cc in ARCHITECTURES and gpu.clock_hz and gpu.multiprocessors:
         sm = ARCHITECTURES[gpu.cc]
         limits = f"{sm.warps} warps, {sm.blocks} blocks, {sm.registers:,} registers"
         rows.append(("each SM", f"{limits}, {sm.shared_kib} KiB shared"))

@@ -6,6 +6,7 @@ from ..core import units
 from ..core.derived import RATIOS
 from ..core.profile import Simulation
 from ..core.run import Counter, Run, Timing, Verification
+from .gpu_text import gpu_summary
 from .terminal import facts, table, text
 
 # These are in the JSON only, to keep a run to one screen.
@@ -58,7 +59,7 @@ def counter_value(name: str, counter: Counter) -> str:
     value = counter.value
     if value is None:
         return "unavailable"
-    if name.endswith("-clock"):
+    if name.endswith(("-clock", "-duration")):
         return units.seconds(value)
     if name.endswith("bytes"):
         return units.size(value)
@@ -86,6 +87,7 @@ def summary(run: Run) -> list[tuple[str, object]]:
             peer and f"{units.figure(peer.ratio)} of its speed ({units.figure(peer.gflops)} GFLOP/s)",
         ),
         ("compile", run.compile_s and f"{units.seconds(run.compile_s)}, not counted above"),
+        *gpu_summary(run),
     ]
 
 

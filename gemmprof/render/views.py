@@ -14,6 +14,9 @@ TEXT = {
     "Dump": "graph_text:show_dump",
     "Explanation": "explain_text:show_explanation",
     "Comparisons": "study_text:show_comparisons",
+    "NcuProfile": "gpu_text:show_ncu",
+    "Timeline": "gpu_text:show_timeline",
+    "Occupancy": "gpu_text:show_occupancy",
     "Graphs": "graph_text:show_graphs",
 }
 

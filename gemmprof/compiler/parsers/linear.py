@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from ...core.graph import Graph
-from .. import symbols
+from ...core import symbols
 from .base import BrokenDump, Builder, Cursor
 
 

@@ -3,7 +3,7 @@
 import re
 
 from ...core.graph import Graph
-from .. import symbols
+from ...core import symbols
 from ..llvm_text import DEBUG, DEFINE, LABEL, NAME, Locations
 from .base import BrokenDump, Builder, Cursor
 

@@ -1,0 +1,69 @@
+"""Outside programs: what they are said to compute, by flags or by a line that they print."""
+
+import json
+import math
+import shlex
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from ..core.errors import InputError
+from ..core.problem import Problem
+from ..core.run import Run, Timing, Verification
+from ..core.settings import Case, Settings
+
+DEFAULT_KERNEL = "cuda_register"
+SHAPE_FIELDS = ("M", "N", "K", "batch", "dtype", "op")
+
+
+def kernel_or_program(
+    kernel: Any, command: Sequence[str], N: int | None, settings: Mapping[str, Any]
+) -> Case | None:
+    if isinstance(command, str):
+        raise InputError("`command` is a list of words.", "Split it with shlex.split.")
+    if kernel is not None and command:
+        raise InputError("There is both a kernel and a command.", "Give one of them.")
+    if command:
+        _problem({"N": N, **settings})
+        return None
+    return Case.of(DEFAULT_KERNEL if kernel is None else kernel, 1024 if N is None else N, settings)
+
+
+def reported(output: str) -> dict[str, Any]:
+    """The last line of the form {"gemmprof": {...}}."""
+    for line in reversed(output.splitlines()):
+        if line.lstrip().startswith('{"gemmprof"'):
+            try:
+                return dict(json.loads(line)["gemmprof"])
+            except (ValueError, TypeError) as error:
+                raise InputError(f"The program's gemmprof line is not valid: {line[:200]}", 'Print {"gemmprof": {"N": 1024, "seconds": [0.01]}}.') from error
+    return {}
+
+
+def _problem(given: Mapping[str, Any]) -> Problem | None:
+    if given.get("N") is None:
+        return None
+    s = Settings.of({name: given.get(name) for name in SHAPE_FIELDS if name != "N"})
+    return s.problem(given["N"], s.op or "matmul")
+
+
+def describe_program(
+    run: Run, command: Sequence[str], N: int | None, settings: Mapping[str, Any], output: str
+) -> Run:
+    """Name a run after its program, and give it the shape and times that are known."""
+    said = reported(output)
+    flags = {name: value for name, value in {"N": N, **settings}.items() if value is not None}
+    run.kernel, run.backend = str(said.get("name") or Path(command[0]).name), "program"
+    run.settings["command"] = shlex.join(command)
+    run.verification = Verification(None, detail="gemmprof cannot see an outside program's result")
+    run.threads = flags.get("threads")
+    if problem := _problem(said | flags):
+        run.problem, run.flops, run.least_bytes = problem, problem.flops, problem.bytes
+    if (seconds := said.get("seconds")) is not None:
+        samples = seconds if isinstance(seconds, list) else [seconds]
+        if not samples or not all(isinstance(s, int | float) and 0 < s < math.inf for s in samples):
+            raise InputError(f"The program reported seconds={seconds!r}.", "Report times above 0.")
+        run.time = Timing.of(samples, clock="the program's own")
+    if run.time:
+        run.set_time(run.time)
+    return run

@@ -1,0 +1,44 @@
+from pathlib import Path
+from typing import Any
+
+from ..analysis.timeline import summarise
+from ..core.errors import KernelError
+from ..core.settings import Case
+from ..core.storage import write_atomic
+from ..core.timeline import Timeline
+from ..measure.process import run_task
+from .perf import checked
+from .programs import DEFAULT_KERNEL
+from .sources import PICTURES, check_not_input
+
+
+def trace(
+    kernel: Any = DEFAULT_KERNEL,
+    N: int = 1024,
+    output: str | Path | None = None,
+    *,
+    events_only: bool = False,
+    **settings: Any,
+) -> Timeline:
+    """A timeline of upload, calls and download, from CUPTI or else from events.
+
+    `output` names the picture; a Chrome trace for Perfetto goes beside it, ending in .json.
+    """
+    check_not_input(output, [kernel], (*PICTURES, ".json"))
+    timeline = run_task("measure.profiled:trace", checked(Case.of(kernel, N, settings)), events_only)
+    return finish(timeline, output)
+
+
+def finish(timeline: Timeline, output: str | Path | None) -> Timeline:
+    if timeline.run and timeline.run.verification.passed is False:
+        raise KernelError(f"{timeline.run.kernel} is wrong: {timeline.run.verification.detail}")
+    summarise(timeline)
+    if output and timeline.spans:
+        from ..render import style
+        from ..render.timeline_plot import chrome_trace, draw_timeline
+
+        path = Path(output)
+        picture = path if path.suffix.lower() in PICTURES else path.with_suffix(".png")
+        timeline.files.append(style.save(draw_timeline(timeline), picture))
+        timeline.files.append(str(write_atomic(path.with_suffix(".json"), chrome_trace(timeline))))
+    return timeline

@@ -1,0 +1,104 @@
+"""What `perf` adds for a GPU: the launch's resources, transfers, and NVML's readings."""
+
+import statistics
+import time
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from ..backends.base import HostArray
+from ..core import units
+from ..core.errors import UnavailableError
+from ..core.gpu import Copies, Transfers
+from ..core.run import Run
+from ..hardware.occupancy import theoretical_pct
+from . import cupti, nvml, threads
+from .steps import marked, step
+from .subject import Subject
+
+LARGEST_CPU_FLOPS = 1e13  # a larger product would keep the CPU busy for minutes
+
+
+def add_launch(run: Run, subject: Subject) -> None:
+    """The registers, shared memory and shape of the longest kernel that a call launches."""
+    gpu = run.machine.gpu
+    try:
+        with cupti.recording() as spans, subject.blamed():
+            subject.call()
+            subject.backend.synchronize()
+    except UnavailableError as error:
+        run.warnings.append(f"No occupancy: {error.cause} {error.remedy}")
+        return
+    launches = [span for span in spans if span.launch]
+    if launches and gpu and (found := max(launches, key=lambda span: span.duration_s).launch):
+        found.cc = gpu.cc
+        found.theoretical_pct = theoretical_pct(found)
+        run.occupancy = found
+
+
+def add_transfers(run: Run, subject: Subject) -> None:
+    step("timing the transfers")
+    assert run.time
+    backend, operands, kernel_s = subject.backend, subject.operands, run.time.median_s
+
+    def on_host_clock(action: Callable[[], Any]) -> float:
+        samples: list[float] = []
+        while len(samples) < 2 or (len(samples) < 9 and sum(samples) < 0.3):
+            began = time.perf_counter()
+            action()
+            backend.synchronize()
+            samples.append(time.perf_counter() - began)
+        return statistics.median(samples[1:])
+
+    cpu_s = _cpu_seconds(subject, on_host_clock)
+
+    def copies(make: Callable[..., HostArray | None]) -> Copies | None:
+        hosts = [make(shape, operands.dtype) for shape in subject.problem.shapes]
+        if any(host is None for host in hosts):
+            return None
+        for host, values in zip(hosts, operands.inputs, strict=False):
+            np.copyto(host, values)  # type: ignore[arg-type]
+        pairs = list(zip(operands.arrays, hosts, strict=True))
+        with marked("upload"):
+            up = on_host_clock(lambda: [backend.upload(*pair) for pair in pairs[:2]])  # type: ignore[func-returns-value, arg-type]
+        with marked("download"):
+            down = on_host_clock(lambda: backend.download_into(*pairs[2]))  # type: ignore[arg-type]
+        return Copies(up, down, cpu_s and cpu_s / (up + kernel_s + down))
+
+    with subject.blamed():
+        pageable, sizes = copies(np.empty), [host.nbytes for host in operands.inputs]
+        assert pageable
+        run.transfers = Transfers(
+            upload_bytes=sum(sizes),
+            download_bytes=subject.problem.bytes - sum(sizes),
+            pageable=pageable,
+            pinned=copies(backend.pinned),
+            host_clock_s=on_host_clock(subject.call),
+            cpu_s=cpu_s,
+            speedup_over_cpu=cpu_s and cpu_s / kernel_s,
+        )
+
+
+def _cpu_seconds(subject: Subject, clock: Callable[[Callable[[], Any]], float]) -> float | None:
+    """NumPy on every CPU. It has no fast 16-bit product, so those are done in float32."""
+    if subject.problem.flops > LARGEST_CPU_FLOPS:
+        return None
+    threads.use(threads.USABLE, False)
+    dtype = "float64" if subject.problem.dtype == "float64" else "float32"
+    A, B = (np.asarray(host, dtype) for host in subject.operands.inputs)
+    C = np.empty(subject.problem.shapes[2], dtype)
+    operation = np.add if subject.problem.op == "add" else np.matmul
+    return clock(lambda: operation(A, B, out=C))
+
+
+def add_activity(run: Run, subject: Subject) -> None:
+    step(f"watching the GPU run {subject.kernel.name}", kernel=True)
+    assert run.time
+    run.activity = activity = nvml.watch(subject, subject.backend.bus_id(), run.time.median_s)
+    if activity.other_processes:
+        others = f"{activity.other_processes} other process{'es' * (activity.other_processes > 1)}"
+        run.warnings.append(f"The GPU is shared with {others}, which can slow the kernel. See `nvidia-smi`.")
+    if activity.throttled:
+        clock = f" to {units.figure(activity.sm_clock_hz / 1e9)} GHz" if activity.sm_clock_hz else ""
+        run.warnings.append(f"Run back to back, it is throttled{clock} by {' and '.join(activity.throttled)}.")
