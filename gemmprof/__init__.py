@@ -7,7 +7,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from .core.errors import GemmprofError as GemmprofError
+    pass  # EXPORTS
 
 __version__ = "0.1.0"
 

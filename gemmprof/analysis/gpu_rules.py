@@ -34,7 +34,7 @@ def _worst_excess(c: Context, metric: str) -> tuple[Place, float, float] | None:
 
 
 def uncoalesced(c: Context) -> Iterator[Finding]:
-    if (worst := _worst_excess(c, "global-sectors")) and worst[1] >= 2 and worst[2] > 0.3:
+    if (worst := _worst_excess(c, "global-sectors")) and worst[1] >= 1.8 and worst[2] > 0.3:
         place, times, share = worst
         yield c.finding(
             "uncoalesced",

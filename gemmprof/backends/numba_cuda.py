@@ -1,10 +1,10 @@
 """numba.cuda: a `@cuda.jit` kernel, or a function that launches some on device arrays."""
 
-import warnings
 from collections.abc import Sequence
 from typing import Any
 
 from numba import cuda
+from numba.cuda.core import config
 
 from .base import Binding, Call
 from .cuda_jit import call_on
@@ -15,7 +15,7 @@ class NumbaCuda(CupyDevice):
     def __init__(self, device: int) -> None:
         super().__init__(device)
         cuda.select_device(device)
-        warnings.filterwarnings("ignore", "Grid size")  # `explain` says this with evidence
+        config.CUDA_LOW_OCCUPANCY_WARNINGS = False  # `explain` says this, with evidence
 
     def bind(self, binding: Binding, arrays: Sequence[Any]) -> Call:
         views = [cuda.as_cuda_array(array, sync=False) for array in arrays]

@@ -13,8 +13,7 @@ from numba.cuda import cgutils, types
 from numba.cuda.extending import intrinsic
 
 I32 = ir.IntType(32)
-# A warp is 4 by 8 lanes. A lane owns every 4th row, and a run of 4 in every 32 columns.
-ROW_STRIDE, COLUMN_STRIDE = 4, 32
+COLUMN_STRIDE = 32  # a warp is 4 by 8 lanes, and a lane owns a run of 4 in every 32 columns
 
 
 @intrinsic
@@ -35,16 +34,10 @@ def at(typing: Any, base: Any, offset: Any) -> Any:
     return base(base, offset), lambda _, builder, __, args: builder.gep(args[0], [args[1]])
 
 
-class Copier(NamedTuple):
-    start: Any
-    commit: Any
-    wait: Any
+def copier(size: int, asynchronous: bool) -> Any:
+    """Starts a copy of `size` bytes from global to shared memory.
 
-
-def copier(size: int, pending: int, asynchronous: bool) -> Copier:
-    """Copies of `size` bytes from global to shared memory.
-
-    From compute capability 8.0 they are `cp.async`, which needs no registers and does not block.
+    From compute capability 8.0 that is `cp.async`, which needs no registers and does not block.
     Older GPUs get a plain load and store.
     """
 
@@ -74,15 +67,17 @@ def copier(size: int, pending: int, asynchronous: bool) -> Copier:
 
         return types.none(target, source, types.boolean), emit
 
-    def instruction(text: str) -> Any:
-        def emit(context: Any, builder: Any, signature: Any, args: Any) -> None:
-            if asynchronous:
-                _assembly(builder, text, "~{memory}")
+    return start
 
-        return intrinsic(lambda typing: (types.none(), emit))
 
-    wait = instruction(f"cp.async.wait_group {pending};")
-    return Copier(start, instruction("cp.async.commit_group;"), wait)
+def instruction(text: str, needed: bool) -> Any:
+    """One PTX instruction with no operands, such as those that commit and await copies."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> None:
+        if needed:
+            _assembly(builder, text, "~{memory}")
+
+    return intrinsic(lambda typing: (types.none(), emit))
 
 
 class TileOps(NamedTuple):
@@ -92,8 +87,12 @@ class TileOps(NamedTuple):
     write: Any
 
 
-def tile_ops(tm: int, tn: int, depth: int, lda: int, ldb: int, aligned: bool) -> TileOps:
-    """The unrolled operations on a thread's `tm` by `tn` accumulators."""
+def tile_ops(tm: int, tn: int, depth: int, lda: int, ldb: int, flipped: bool, aligned: bool) -> TileOps:
+    """The unrolled operations on a thread's `tm` by `tn` accumulators.
+
+    A is read in runs of four along k, or if it is stored `flipped`, along its rows.
+    """
+    row_of = [i // 4 * 16 + i % 4 if flipped else 4 * i for i in range(tm)]
 
     @intrinsic
     def multiply(typing: Any, sums: Any, a: Any, b: Any) -> Any:
@@ -106,12 +105,16 @@ def tile_ops(tm: int, tn: int, depth: int, lda: int, ldb: int, aligned: bool) ->
             cells = _cells(builder, args[0], tm * tn)
             totals = [builder.load(cell) for cell in cells]
             for k in range(depth):
-                if k % 4 == 0:
-                    rows = [run(args[1], i * ROW_STRIDE * lda + k) for i in range(tm)]
+                if flipped:
+                    column = [x for row in row_of[::4] for x in run(args[1], k * lda + row)]
+                else:
+                    if k % 4 == 0:
+                        rows = [run(args[1], row * lda + k) for row in row_of]
+                    column = [values[k % 4] for values in rows]
                 runs = [run(args[2], k * ldb + j * COLUMN_STRIDE) for j in range(tn // 4)]
                 for i, j in _serpentine(tm, tn):
                     cell = i * tn + j
-                    totals[cell] = _fma(builder, rows[i][k % 4], runs[j // 4][j % 4], totals[cell])
+                    totals[cell] = _fma(builder, column[i], runs[j // 4][j % 4], totals[cell])
             for total, cell in zip(totals, cells, strict=True):
                 builder.store(total, cell)
 
@@ -128,7 +131,7 @@ def tile_ops(tm: int, tn: int, depth: int, lda: int, ldb: int, aligned: bool) ->
                     group = cells[first : first + 4]
                     place = builder.gep(args[1], [builder.mul(args[2], I32(first))])
                     if not add:
-                        _store4(builder, [*map(builder.load, group)], place)
+                        _store4(builder, _read_out(builder, group), place)
                         continue
                     for cell, value in zip(group, _load4(builder, place), strict=True):
                         builder.store(builder.fadd(builder.load(cell), value), cell)
@@ -144,7 +147,7 @@ def tile_ops(tm: int, tn: int, depth: int, lda: int, ldb: int, aligned: bool) ->
         def emit(context: Any, builder: Any, signature: Any, args: Any) -> None:
             cells, width = _cells(builder, args[0], tm * tn), 4 if aligned else 1
             for i, j in product(range(tm), range(0, tn, width)):
-                row, column = i * ROW_STRIDE, j // 4 * COLUMN_STRIDE + j % 4
+                row, column = row_of[i], j // 4 * COLUMN_STRIDE + j % 4
                 inside = builder.and_(
                     builder.icmp_signed(">", args[3], I32(row)),
                     builder.icmp_signed(">", args[4], I32(column)),
@@ -152,7 +155,7 @@ def tile_ops(tm: int, tn: int, depth: int, lda: int, ldb: int, aligned: bool) ->
                 with builder.if_then(inside):
                     start = builder.gep(args[1], [builder.mul(args[2], args[2].type(row))])
                     place = builder.gep(start, [I32(column)])
-                    values = [builder.load(cell) for cell in cells[i * tn + j :][:width]]
+                    values = _read_out(builder, cells[i * tn + j :][:width])
                     if aligned:
                         _store4(builder, values, place)
                     else:
@@ -172,6 +175,15 @@ def _serpentine(rows: int, columns: int) -> Iterator[tuple[int, int]]:
 
 def _cells(builder: Any, base: Any, count: int) -> list[Any]:
     return [builder.gep(base, [I32(index)]) for index in range(count)]
+
+
+def _read_out(builder: Any, cells: list[Any]) -> list[Any]:
+    """Copies of accumulators, made by adding 0 so that the compiler cannot drop them.
+
+    A vector store needs consecutive registers. Were those the accumulators themselves, each would
+    share a register bank with its element of B, and every multiply-add would stall.
+    """
+    return [builder.fadd(value, value.type(0)) for value in map(builder.load, cells)]
 
 
 def _assembly(builder: Any, text: str, constraints: str, *args: Any) -> None:

@@ -16,14 +16,17 @@ from gemmprof.core.kernel import Param, Params, kernel
 from gemmprof.core.problem import Problem
 
 from .grid import blocks
-from .intrinsics import at, copier, pointer, tile_ops
+from .intrinsics import at, copier, instruction, pointer, tile_ops
 
 PAD = 4  # puts neighbouring rows of A in different banks
+# Tall thread tiles store A transposed. That takes narrower copies, but far fewer registers.
+FLIP_FROM = 16
 
 
-def shared_elements(bm: int, bn: int, bk: int, ks: int, stages: int) -> int:
+def shared_elements(bm: int, bn: int, bk: int, tm: int, ks: int, stages: int) -> int:
     """The slabs' buffers, which are reused for adding up the slices."""
-    return max(stages * (bm * (bk + PAD) + bk * bn), ks // 2 * bm * bn)
+    a_size = bk * (bm + PAD) if tm >= FLIP_FROM else bm * (bk + PAD)
+    return max(stages * (a_size + bk * bn), ks // 2 * bm * bn)
 
 
 @cache
@@ -31,32 +34,38 @@ def build(real: Any, aligned: bool, asynchronous: bool, tiling: tuple[int, ...])
     """The kernel for one tiling. `aligned`: every row starts on a 16-byte boundary."""
     bm, bn, bk, tm, tn, ks, stages = tiling
     group = (bm // tm) * (bn // tn)
-    threads, depth, lda, sums_size = group * ks, bk // ks, bk + PAD, tm * tn
-    b_start, buffer = bm * lda, bm * lda + bk * bn
-    shared_size = shared_elements(bm, bn, bk, ks, stages)
+    threads, depth, sums_size, flipped = group * ks, bk // ks, tm * tn, tm >= FLIP_FROM
+    lda = (bm if flipped else bk) + PAD
+    i_step, k_step, lane_rows = (1, lda, 4) if flipped else (lda, 1, 1)
+    b_start = lda * (bk if flipped else bm)
+    buffer = b_start + bk * bn
+    shared_size = shared_elements(bm, bn, bk, tm, ks, stages)
     # Threads copy runs of `run` elements; together they cover `a_rows` or `b_rows` rows at once.
     run = 16 // real().itemsize if aligned else 1
-    a_rows, b_rows = threads * run // bk, max(1, threads * run // bn)
+    a_run = 1 if flipped else run
+    a_rows, b_rows = threads * a_run // bk, max(1, threads * run // bn)
     b_span = min(bn, threads * run)
-    start, commit, wait = copier(run * real().itemsize, stages - 2, asynchronous)
-    multiply, share, collect, write = tile_ops(tm, tn, depth, lda, bn, aligned)
+    copy_a, copy_b = (copier(n * real().itemsize, asynchronous) for n in (a_run, run))
+    commit = instruction("cp.async.commit_group;", asynchronous)
+    wait = instruction(f"cp.async.wait_group {stages - 2};", asynchronous)
+    multiply, share, collect, write = tile_ops(tm, tn, depth, lda, bn, flipped, aligned)
 
     @cuda.jit(device=True, inline="always")
     def fetch(slab: Any, a: Any, b: Any, t: int, K: int, N: int, live: Any) -> None:
         """Start copying a slab. What lies outside the `live` rows, depth and columns is zero."""
         rows, deep, columns = live
-        i, k = int32(t // (bk // run)), int32(t % (bk // run) * run)
-        to, source = at(slab, int32(i * lda + k)), at(a, int64(i) * K + k)
+        i, k = int32(t // (bk // a_run)), int32(t % (bk // a_run) * a_run)
+        to, source = at(slab, int32(i * i_step + k * k_step)), at(a, int64(i) * K + k)
         for r in range(bm // a_rows):
             inside = (i < int32(rows - r * a_rows)) & (k < deep)
-            start(at(to, r * a_rows * lda), at(source, int64(K) * (r * a_rows)), inside)
+            copy_a(at(to, r * a_rows * i_step), at(source, int64(K) * (r * a_rows)), inside)
         k, j = int32(t // (b_span // run)), int32(t % (b_span // run) * run)
         to, source = at(slab, int32(b_start + k * bn + j)), at(b, int64(k) * N + j)
         for r in range(bk // b_rows):
             for c in range(bn // b_span):
                 inside = (k < int32(deep - r * b_rows)) & (j < int32(columns - c * b_span))
                 offset = int64(N) * (r * b_rows) + c * b_span
-                start(at(to, r * b_rows * bn + c * b_span), at(source, offset), inside)
+                copy_b(at(to, r * b_rows * bn + c * b_span), at(source, offset), inside)
         commit()
 
     @cuda.jit(launch_bounds=(threads, 1))
@@ -70,9 +79,9 @@ def build(real: Any, aligned: bool, asynchronous: bool, tiling: tuple[int, ...])
         top, left = int32(cuda.blockIdx.y * bm), int32(cuda.blockIdx.x * bn)
         t = cuda.threadIdx.x & (threads - 1)
         part, warp, lane = t // group, t % group // 32, t % 32
-        row = warp // (bn // tn // 8) * 4 * tm + lane // 16 * 2 + lane % 2
+        row = warp // (bn // tn // 8) * 4 * tm + (lane // 16 * 2 + lane % 2) * lane_rows
         column = warp % (bn // tn // 8) * 8 * tn + lane // 2 % 8 * 4
-        a_mine = at(tiles, int32(row * lda + part * depth))
+        a_mine = at(tiles, int32(row * i_step + part * depth * k_step))
         b_mine = at(tiles, int32(b_start + part * depth * bn + column))
 
         a, b = at(pointer(A), int64(top) * K), at(pointer(B), left)
@@ -118,10 +127,10 @@ def tiling(problem: Problem) -> Params:
 
 # bm, bn, bk, tm, tn, ks, stages, and the least number of blocks for which the tiling is chosen.
 TILINGS = (
-    (128, 128, 16, 8, 16, 1, 2, 200),
+    (128, 128, 16, 16, 8, 1, 2, 200),
     (64, 128, 16, 8, 8, 2, 3, 100),
-    (32, 64, 32, 8, 8, 4, 3, 100),
-    (16, 32, 64, 4, 4, 8, 3, 0),
+    (32, 64, 32, 4, 8, 4, 3, 100),
+    (16, 32, 64, 4, 4, 4, 3, 0),
 )
 TILINGS_64 = ((64, 128, 8, 8, 8, 1, 3, 100), (32, 32, 32, 4, 4, 4, 2, 0))
 SPACE = {
@@ -147,7 +156,7 @@ def fits(params: Any, itemsize: int = 4) -> bool | str:
         return f"{threads} threads cannot copy the slabs in equal runs"
     if tm * tn > 128 or threads * (tm * tn + 48) > 1 << 16:
         return "the accumulators do not fit in registers"
-    if shared_elements(bm, bn, bk, ks, stages) * itemsize > SHARED_LIMIT:
+    if shared_elements(bm, bn, bk, tm, ks, stages) * itemsize > SHARED_LIMIT:
         return "the buffers exceed 48 KiB of shared memory"
     return True
 
