@@ -67,7 +67,10 @@ def compare(
         speedup, interval = work * baseline.time.median_s / candidate.time.median_s, None
         method = "separate runs"
         if baseline.time.ci95_s and candidate.time.ci95_s:
-            spreads = [math.log(high / low) / 2 for low, high in (baseline.time.ci95_s, candidate.time.ci95_s)]
+            spreads = [
+                math.log(high / low) / 2
+                for low, high in (baseline.time.ci95_s, candidate.time.ci95_s)
+            ]
             spread = math.exp(math.hypot(*spreads, DRIFT))
             interval = speedup / spread, speedup * spread
     low, high = interval or (speedup / (1 + DRIFT), speedup * (1 + DRIFT))
@@ -111,13 +114,23 @@ def differences(baseline: Run, candidate: Run) -> list[str]:
     if not found and a.host != b.host:
         found.append(f"The machines may differ: {a.host or 'unknown'} and {b.host or 'unknown'}.")
     pairs = {"problem": (baseline.problem, candidate.problem)}
-    settings = {name: (baseline.settings.get(name), candidate.settings.get(name)) for name in ("cold", "pin", "vectorize", "fastmath", "boundscheck", "opt")}
+    settings = {
+        name: (baseline.settings.get(name), candidate.settings.get(name))
+        for name in ("cold", "pin", "vectorize", "fastmath", "boundscheck", "opt")
+    }
     both = {name: (a.versions[name], b.versions[name]) for name in a.versions if name in b.versions}
-    threads = {"thread count": (baseline.threads, candidate.threads)} if baseline.threads and candidate.threads else {}
+    threads = (
+        {"thread count": (baseline.threads, candidate.threads)}
+        if baseline.threads and candidate.threads
+        else {}
+    )
     for name, (old, new) in {**pairs, **threads, **settings, **both}.items():
         if old != new:
             shown = ["default" if value is None else value for value in (old, new)]
             found.append(f"The runs differ in {name}: {shown[0]} and {shown[1]}.")
     if not all(run.time and run.time.ci95_s for run in (baseline, candidate)):
-        found.append(f"A run has one time and no samples, so no interval; under {DRIFT:.0%} counts as the same.")
+        found.append(
+            f"A run has one time and no samples, so no interval; under {DRIFT:.0%} counts "
+            "as the same."
+        )
     return found

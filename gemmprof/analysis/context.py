@@ -34,7 +34,11 @@ class Context:
             why = evidence.no_samples or "there were too few samples"
             weights = {place: counts.instructions for place, counts in self.counts.items()}
             total = sum(weights.values())
-            source = f"counted: LLVM instructions executed, since {why}" if total else f"unavailable: {why}"
+            source = (
+                f"counted: LLVM instructions executed, since {why}"
+                if total
+                else f"unavailable: {why}"
+            )
         return {place: weight / (total or 1) for place, weight in weights.items()}, source
 
     @cached_property
@@ -63,21 +67,31 @@ class Context:
     def around(self, place: Place, *kinds: type) -> list[Any]:
         """The statements of these kinds that hold the line, outermost first."""
         found: list[Any] = [node for node in self.nodes(place[0]) if isinstance(node, kinds)]
-        return sorted((n for n in found if n.lineno <= place[1] <= n.end_lineno), key=lambda n: n.lineno)
+        return sorted(
+            (n for n in found if n.lineno <= place[1] <= n.end_lineno), key=lambda n: n.lineno
+        )
 
     def loop_share(self, place: Place) -> float:
         """The share of the time in the innermost loop that holds the line."""
         loops = self.around(place, ast.For, ast.While)
         first, last = (loops[-1].lineno, loops[-1].end_lineno) if loops else (place[1], place[1])
-        return sum(s for (file, n), s in self.shares.items() if file == place[0] and first <= n <= last)
+        return sum(
+            s for (file, n), s in self.shares.items() if file == place[0] and first <= n <= last
+        )
 
     def zero_literal(self, place: Place) -> tuple[str, int] | None:
         """A variable on the line that starts from a float literal, and where it does."""
-        used = {node.id for node in self.nodes(place[0]) if isinstance(node, ast.Name) and node.lineno == place[1]}
+        used = {
+            node.id
+            for node in self.nodes(place[0])
+            if isinstance(node, ast.Name) and node.lineno == place[1]
+        }
         for function in self.around(place, ast.FunctionDef)[-1:]:
             for node in ast.walk(function):
                 match node:
-                    case ast.Assign([ast.Name(name)], ast.Constant(float() | int())) if name in used:
+                    case ast.Assign([ast.Name(name)], ast.Constant(float() | int())) if (
+                        name in used
+                    ):
                         return name, node.lineno
         return None
 
@@ -90,7 +104,10 @@ class Context:
         """How to keep a line's arithmetic in float32."""
         if literal := self.zero_literal(place):
             name, line = literal
-            return f"On line {line}, a bare number makes `{name}` float64. Write `{name} = numba.float32(0)`."
+            return (
+                f"On line {line}, a bare number makes `{name}` float64. Write `{name} = "
+                "numba.float32(0)`."
+            )
         return (
             "A float literal, an integer factor or an np.zeros with no dtype makes this float64. "
             "Wrap constants in numba.float32(...), and give temporaries dtype=A.dtype."

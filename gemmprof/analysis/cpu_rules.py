@@ -41,7 +41,8 @@ def strided_access(c: Context) -> Iterator[Finding]:
                 place,
                 c.loop_share(place) * (0.7 + 0.25 * min(1, missed)),
                 f"Each step jumps {stride:,} bytes through {name}, so it uses one element of every "
-                f"cache line; {units.percent(missed)} of these {units.count(accesses)} accesses miss L1.",
+                f"cache line; {units.percent(missed)} of these {units.count(accesses)} "
+                "accesses miss L1.",
                 "Make the innermost loop run along the last index. Order the loops i, k, j with "
                 "`a = A[i, k]` outside `C[i, j] += a * B[k, j]`, or transpose B first.",
             )
@@ -49,12 +50,18 @@ def strided_access(c: Context) -> Iterator[Finding]:
 
 
 def cache_conflict(c: Context) -> Iterator[Finding]:
-    padded = {_place(counts): counts for counts in c.evidence.padded.lines} if c.evidence.padded else {}
+    padded = (
+        {_place(counts): counts for counts in c.evidence.padded.lines} if c.evidence.padded else {}
+    )
     for place, counts in c.counts.items():
         if place not in padded or _accesses(counts) < 0.15 * sum(map(_accesses, c.counts.values())):
             continue
         before, after = counts.traffic.misses, padded[place].traffic.misses
-        saved = {k: before[k] - after.get(k, 0) for k in before if k != "TLB" and before[k] > 3 * after.get(k, 0)}
+        saved = {
+            k: before[k] - after.get(k, 0)
+            for k in before
+            if k != "TLB" and before[k] > 3 * after.get(k, 0)
+        }
         level = max(saved, key=saved.__getitem__, default=None)
         if level is None or (rate := saved[level] / _accesses(counts)) < 0.08:
             continue
@@ -102,8 +109,15 @@ def not_vectorized(c: Context) -> Iterator[Finding]:
         if counts.lanes != 1 or loop in seen:
             continue
         seen.add(loop)
-        reasons = [text.removeprefix("loop not vectorized: ") for text in remarks if ": " in text or "cost-model" in text]
-        reason = next((r for r in reasons if "reorder" in r or "reduction" in r), reasons[0] if reasons else "")
+        reasons = [
+            text.removeprefix("loop not vectorized: ")
+            for text in remarks
+            if ": " in text or "cost-model" in text
+        ]
+        reason = next(
+            (r for r in reasons if "reorder" in r or "reduction" in r),
+            reasons[0] if reasons else "",
+        )
         change: dict[str, bool] = {}
         if c.run.settings.get("vectorize") is False:
             reason, advice, change = "the vectoriser is off", "Turn it on.", {"vectorize": True}
@@ -113,7 +127,10 @@ def not_vectorized(c: Context) -> Iterator[Finding]:
         elif c.evidence.bounds_checked:
             advice, change = "Turn bounds checks off.", {"boundscheck": False}
         elif "reorder" in reason or "reduction" in reason:
-            advice = "Allow the sum to be reordered with `@njit(fastmath=True)`, or put the j loop innermost."
+            advice = (
+                "Allow the sum to be reordered with `@njit(fastmath=True)`, or put the j loop "
+                "innermost."
+            )
             change = {"fastmath": True}
         else:
             advice = (
@@ -168,12 +185,15 @@ def tile_too_large(c: Context) -> Iterator[Finding]:
             return
         name, fitting = list(tiles)[-1], _fitting_tile(c)
         area = min(tiles[name], c.problem.K) * min(tiles[name], c.problem.N)
-        if area > 1.5 * fitting**2 and misses["L2"] > 0.5 * misses["L1"] > 0.005 * _accesses(counts):
+        if area > 1.5 * fitting**2 and misses["L2"] > 0.5 * misses["L1"] > 0.005 * _accesses(
+            counts
+        ):
             yield c.finding(
                 "tile-too-large",
                 _place(counts),
                 c.loop_share(_place(counts)) * 0.3,
-                f"With {name} = {tiles[name]}, one tile is {units.size(area * c.problem.format.itemsize)} "
+                f"With {name} = {tiles[name]}, one tile is "
+                f"{units.size(area * c.problem.format.itemsize)} "
                 f"and does not stay in L2: {units.percent(misses['L2'] / misses['L1'])} of the "
                 f"{units.count(misses['L1'])} L1 misses also miss there.",
                 f"Lower {name} to about {fitting}.",
@@ -194,8 +214,10 @@ def tile_too_small(c: Context) -> Iterator[Finding]:
                 "tile-too-small",
                 place,
                 0.8,
-                f"With {name} = {tiles[name]}, the innermost loop does {length:.0f} multiply-adds each "
-                f"time that it starts; the kernel runs {units.figure(work)} instructions an operation.",
+                f"With {name} = {tiles[name]}, the innermost loop does {length:.0f} "
+                "multiply-adds each "
+                f"time that it starts; the kernel runs {units.figure(work)} instructions an "
+                "operation.",
                 f"Raise {name} to about {min(128, _fitting_tile(c))}.",
                 **_retile(c, name, min(128, _fitting_tile(c))),
             )
@@ -251,7 +273,9 @@ def poor_scaling(c: Context) -> Iterator[Finding]:
         return
     speedup = alone / c.time.min_s
     if speedup < 1 + 0.2 * (threads - 1):
-        loops = [loop for loop in c.around(c.hottest, ast.For) if "prange" in ast.unparse(loop.iter)]
+        loops = [
+            loop for loop in c.around(c.hottest, ast.For) if "prange" in ast.unparse(loop.iter)
+        ]
         yield c.finding(
             "poor-scaling",
             (c.hottest[0], loops[0].lineno) if loops else c.hottest,
@@ -265,7 +289,9 @@ def poor_scaling(c: Context) -> Iterator[Finding]:
 
 def not_compiled(c: Context) -> Iterator[Finding]:
     elsewhere, ratio = c.evidence.elsewhere, c.run.baseline.ratio if c.run.baseline else None
-    total = sum(elsewhere.values()) + (sum(c.evidence.samples.values()) if c.run.backend == "numba" else 0)
+    total = sum(elsewhere.values()) + (
+        sum(c.evidence.samples.values()) if c.run.backend == "numba" else 0
+    )
     share = sum(n for name, n in elsewhere.items() if _INTERPRETER.search(name)) / (total or 1)
     uncompiled = c.run.backend == "python" or c.evidence.object_mode
     slow = ratio is None or ratio < 0.3

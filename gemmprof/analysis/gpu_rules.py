@@ -54,7 +54,8 @@ def bank_conflict(c: Context) -> Iterator[Finding]:
             "bank-conflict",
             place,
             share * 0.9,
-            f"Its shared-memory accesses take {units.figure(times)} times the passes that they need, "
+            f"Its shared-memory accesses take {units.figure(times)} times the passes that "
+            "they need, "
             "because threads of a warp meet in one bank.",
             "Index the last dimension of the shared array with threadIdx.x, or pad its rows by one "
             "element: `(T, T + 1)`.",
@@ -66,8 +67,16 @@ def register_spill(c: Context) -> Iterator[Finding]:
     local = sum(by_line.values())
     other = sum(_by_line(c, "global-sectors").values())
     if (local > 0.05 * other) if c.run.launches else (launch and launch.local_bytes):
-        size = f"{launch.local_bytes} bytes a thread" if launch and launch.local_bytes else "Some values"
-        measured = f", and make {units.percent(local / (local + other))} of its memory traffic" if local else ""
+        size = (
+            f"{launch.local_bytes} bytes a thread"
+            if launch and launch.local_bytes
+            else "Some values"
+        )
+        measured = (
+            f", and make {units.percent(local / (local + other))} of its memory traffic"
+            if local
+            else ""
+        )
         yield c.finding(
             "register-spill",
             max(by_line, key=by_line.__getitem__, default=c.hottest),
@@ -86,7 +95,8 @@ def mixed_precision(c: Context) -> Iterator[Finding]:
             "mixed-precision",
             place,
             0.4 * (c.loop_share(place) if c.shares else 1),
-            f"The operands are float32, but this line compiles to {wide[place]} float64 instructions.",
+            f"The operands are float32, but this line compiles to {wide[place]} float64 "
+            "instructions.",
             c.widen_advice(place),
         )
 
@@ -96,7 +106,9 @@ def _launch(c: Context) -> LaunchOccupancy | None:
     if not (seen and gpu and seen.cc and seen.threads and seen.theoretical_pct):
         return None
     shape = (seen.cc, seen.threads, seen.registers or 0, seen.shared_bytes or 0)
-    return calculate(LaunchOccupancy(*shape, blocks=seen.blocks, multiprocessors=gpu.multiprocessors))
+    return calculate(
+        LaunchOccupancy(*shape, blocks=seen.blocks, multiprocessors=gpu.multiprocessors)
+    )
 
 
 def low_occupancy(c: Context) -> Iterator[Finding]:
@@ -104,20 +116,31 @@ def low_occupancy(c: Context) -> Iterator[Finding]:
     launch = _launch(c)
     if not launch or launch.occupancy_pct > 35 or (launch.waves or 0) < 1 or not launch.changes:
         return
-    evidence = f"Occupancy is {launch.occupancy_pct:.3g}%, limited by {' and '.join(launch.limiters)}"
+    evidence = (
+        f"Occupancy is {launch.occupancy_pct:.3g}%, limited by {' and '.join(launch.limiters)}"
+    )
     if c.run.launches:
         profile = max(c.run.launches, key=lambda one: one.metrics.get("duration", 0))
-        busiest = max(profile.metrics.get(f"{unit}-throughput-pct", 100) for unit in ("sm", "memory"))
+        busiest = max(
+            profile.metrics.get(f"{unit}-throughput-pct", 100) for unit in ("sm", "memory")
+        )
         waiting = sum(profile.stalls.get(name, 0) for name in LATENCY_STALLS)
         if busiest > 55 or waiting < 0.5:
             return
-        evidence += f"; warps wait {units.percent(waiting)} of the time and no unit is over {busiest:.0f}% busy"
+        evidence += (
+            f"; warps wait {units.percent(waiting)} of the time and no unit is over "
+            f"{busiest:.0f}% busy"
+        )
     elif (c.run.peak_share or 1) > 0.1:
         return
-    block = [change for change in launch.changes if change.resource == "block" and launch.suggested_block]
+    block = [
+        change for change in launch.changes if change.resource == "block" and launch.suggested_block
+    ]
     change = block[0] if block and "blocks" in launch.limiters else launch.changes[0]
     advice = f"Keep more warps resident: {describe_change(change)}. See `gemmprof occupancy`."
-    yield c.finding("low-occupancy", c.evidence.home, 0.6 - launch.occupancy_pct / 100, f"{evidence}.", advice)
+    yield c.finding(
+        "low-occupancy", c.evidence.home, 0.6 - launch.occupancy_pct / 100, f"{evidence}.", advice
+    )
 
 
 def tail_wave(c: Context) -> Iterator[Finding]:
@@ -132,9 +155,12 @@ def tail_wave(c: Context) -> Iterator[Finding]:
             "tail-wave",
             c.evidence.home,
             idle,
-            f"{units.plural(launch.blocks, 'block')} on {launch.multiprocessors} multiprocessors make "
-            f"{launch.waves:.2f} waves, so {units.percent(idle)} of the GPU's time is idle at the end.",
-            "Use smaller tiles so that there are more blocks, split K among blocks, or choose a grid "
+            f"{units.plural(launch.blocks, 'block')} on {launch.multiprocessors} "
+            "multiprocessors make "
+            f"{launch.waves:.2f} waves, so {units.percent(idle)} of the GPU's time is idle "
+            "at the end.",
+            "Use smaller tiles so that there are more blocks, split K among blocks, or "
+            "choose a grid "
             f"that is a multiple of {launch.multiprocessors}.",
         )
 
@@ -149,8 +175,10 @@ def transfer_bound(c: Context) -> Iterator[Finding]:
             "transfer-bound",
             c.evidence.home,
             0.5 * copying / (copying + c.time.median_s),
-            f"Copying the operands takes {units.seconds(copying)}, and the kernel {units.seconds(c.time.median_s)}.",
-            "Keep the arrays on the GPU between products." + (f" From pinned memory the copies take {pinned}." if pinned else ""),
+            f"Copying the operands takes {units.seconds(copying)}, and the kernel "
+            f"{units.seconds(c.time.median_s)}.",
+            "Keep the arrays on the GPU between products."
+            + (f" From pinned memory the copies take {pinned}." if pinned else ""),
         )
 
 
@@ -162,9 +190,17 @@ def launch_bound(c: Context) -> Iterator[Finding]:
             1 - c.time.median_s / host,
             f"A call takes {units.seconds(host)} on the host's clock, and only "
             f"{units.seconds(c.time.median_s)} of it on the GPU.",
-            "Give each launch more work: batch small products in one kernel, or replay a CUDA graph.",
+            "Give each launch more work: batch small products in one kernel, or replay a "
+            "CUDA graph.",
         )
 
 
-IN_THE_KERNEL: tuple[Rule, ...] = (uncoalesced, bank_conflict, register_spill, mixed_precision, low_occupancy, tail_wave)
+IN_THE_KERNEL: tuple[Rule, ...] = (
+    uncoalesced,
+    bank_conflict,
+    register_spill,
+    mixed_precision,
+    low_occupancy,
+    tail_wave,
+)
 AROUND_THE_KERNEL: tuple[Rule, ...] = (transfer_bound, launch_bound)

@@ -53,7 +53,12 @@ class Occupancy(Document, LaunchOccupancy):
 
 
 def calculate(launch: LaunchOccupancy) -> LaunchOccupancy:
-    cc, threads, registers, shared = launch.cc, launch.threads, launch.registers, launch.shared_bytes
+    cc, threads, registers, shared = (
+        launch.cc,
+        launch.threads,
+        launch.registers,
+        launch.shared_bytes,
+    )
     limits = rules.block_limits(cc, threads, registers, shared)
     blocks = min(limits.values())
     result = replace(
@@ -66,7 +71,10 @@ def calculate(launch: LaunchOccupancy) -> LaunchOccupancy:
     )
     result.changes = _changes(result)
     # Of the best block sizes, the nearest to the present one; small ones leave schedulers idle.
-    best = max(BLOCK_SIZES, key=lambda n: (rules.percent(cc, n, registers, shared), n >= 128, -abs(n - threads)))
+    best = max(
+        BLOCK_SIZES,
+        key=lambda n: (rules.percent(cc, n, registers, shared), n >= 128, -abs(n - threads)),
+    )
     if fitting := min(rules.block_limits(cc, best, registers, shared).values()):
         result.suggested_block = best
         result.suggested_grid = launch.multiprocessors and fitting * launch.multiprocessors
@@ -81,8 +89,14 @@ def curves(now: LaunchOccupancy) -> dict[str, list[tuple[int, float]]]:
     cc, unit = now.cc, ARCHITECTURES[now.cc].shared_unit
     return {
         "block": [(n, rules.percent(cc, n, now.registers, now.shared_bytes)) for n in BLOCK_SIZES],
-        "registers": [(n, rules.percent(cc, now.threads, n, now.shared_bytes)) for n in range(1, rules.MOST_REGISTERS + 1)],
-        "shared": [(n, rules.percent(cc, now.threads, now.registers, n)) for n in range(0, rules.most_shared(cc) + 1, unit)],
+        "registers": [
+            (n, rules.percent(cc, now.threads, n, now.shared_bytes))
+            for n in range(1, rules.MOST_REGISTERS + 1)
+        ],
+        "shared": [
+            (n, rules.percent(cc, now.threads, now.registers, n))
+            for n in range(0, rules.most_shared(cc) + 1, unit)
+        ],
     }
 
 
@@ -92,7 +106,9 @@ def _changes(now: LaunchOccupancy) -> list[Change]:
     for resource, curve in curves(now).items():
         better = [point for point in curve if point[1] > now.occupancy_pct]
         if better:
-            found.append(Change(resource, *min(better, key=lambda p: (abs(p[0] - present[resource]), -p[1]))))
+            found.append(
+                Change(resource, *min(better, key=lambda p: (abs(p[0] - present[resource]), -p[1])))
+            )
     return sorted(found, key=lambda c: abs(math.log((c.value + 1) / (present[c.resource] + 1))))
 
 

@@ -87,7 +87,16 @@ def place(run: Run, roof: Ceilings, label: str = "", index: int = 0) -> Point:
     bound = min(limits, key=limits.__getitem__)
     headroom = limits[bound] / run.gflops
     return Point(
-        run.kernel, run.gflops, intensity, source, limits[bound], bound, headroom, label, index, note
+        run.kernel,
+        run.gflops,
+        intensity,
+        source,
+        limits[bound],
+        bound,
+        headroom,
+        label,
+        index,
+        note,
     )
 
 

@@ -10,7 +10,10 @@ from ..core.timeline import Span, Timeline, Total
 LONGEST_GAPS = 3
 # By name, the first match winning: attention kernels often mention the GEMM inside them.
 GROUPS = {
-    "communication": r"nccl|all_?reduce|all_?gather|reduce_?scatter|all_?to_?all|cross_device|nvshmem",
+    "communication": (
+        r"nccl|all_?reduce|all_?gather|reduce_?scatter|all_?to_?all|cross_device|"
+        r"nvshmem"
+    ),
     "attention": r"attention|attn|fmha|flash|sdpa|mha",
     "GEMV": r"gemv|matvec|mul_mat_vec|dot_kernel",
     "GEMM": r"gemm|matmul|nvjet|xmma|cutlass|mul_mat|splitkreduce|marlin",
@@ -18,12 +21,16 @@ GROUPS = {
 
 
 def group_of(name: str) -> str:
-    return next((group for group, words in GROUPS.items() if re.search(words, name, re.I)), "the rest")
+    return next(
+        (group for group, words in GROUPS.items() if re.search(words, name, re.I)), "the rest"
+    )
 
 
 def summarise(timeline: Timeline) -> Timeline:
     origin = min((span.start_s for span in timeline.spans), default=0.0)
-    spans = sorted((replace(s, start_s=s.start_s - origin) for s in timeline.spans), key=lambda s: s.start_s)
+    spans = sorted(
+        (replace(s, start_s=s.start_s - origin) for s in timeline.spans), key=lambda s: s.start_s
+    )
     work = [span for span in spans if span.kind != "range"]
     kernels = [span for span in work if span.kind == "kernel"]
     groups = {name: group_of(name) for name in {span.name for span in kernels}}
@@ -52,5 +59,14 @@ def _totals(spans: Iterable[Span], name_of: Callable[[Span], str]) -> list[Total
     totals = []
     for name, same in by_name.items():
         times, moved = [span.duration_s for span in same], sum(span.bytes or 0 for span in same)
-        totals.append(Total(name, len(same), sum(times), statistics.median(times), sum(times) / whole, moved or None))
+        totals.append(
+            Total(
+                name,
+                len(same),
+                sum(times),
+                statistics.median(times),
+                sum(times) / whole,
+                moved or None,
+            )
+        )
     return sorted(totals, key=lambda total: -total.total_s)

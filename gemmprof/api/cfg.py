@@ -10,7 +10,10 @@ from ..readers.text import read_text
 from ..render.layout import SUFFIXES, save_graph
 
 LEVELS = ("bytecode", "ir", "ssa", "annotation", "llvm", "asm", "ptx", "sass")
-DETAILS, VIEWS = ("auto", "none", "source", "instructions", "full"), ("flow", "dominators", "post-dominators")
+DETAILS, VIEWS = (
+    ("auto", "none", "source", "instructions", "full"),
+    ("flow", "dominators", "post-dominators"),
+)
 MOST_PICTURES = 20
 
 
@@ -32,7 +35,11 @@ def cfg(
     `function` is a name, part of a name, or a number from the list. The graph with the hottest
     loop is drawn to `output`, and any others to files named after it.
     """
-    for kind, value, known in (("level", level, LEVELS), ("detail", detail, DETAILS), ("view", show, VIEWS)):
+    for kind, value, known in (
+        ("level", level, LEVELS),
+        ("detail", detail, DETAILS),
+        ("view", show, VIEWS),
+    ):
         if value is not None and value not in known:
             raise unknown(kind, value, known)
     if (file is None) == (kernel is None):

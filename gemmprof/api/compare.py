@@ -31,13 +31,23 @@ def compare(
     if all(runs is None for runs in found):
         _measure(result, [checked(Case.of(item, N, given)) for item in items])
     else:
-        _match(result, items, [runs or _like(item, found, given) for item, runs in zip(items, found, strict=True)])
+        _match(
+            result,
+            items,
+            [runs or _like(item, found, given) for item, runs in zip(items, found, strict=True)],
+        )
     result.warnings = list(dict.fromkeys(result.warnings))
     if limit is not None:
-        slow = [c for c in result.comparisons if c.verdict == "slower" and 1 / c.speedup > 1 + limit]
+        slow = [
+            c for c in result.comparisons if c.verdict == "slower" and 1 / c.speedup > 1 + limit
+        ]
         names = ", ".join(dict.fromkeys(c.candidate for c in slow))
         result.failed |= bool(slow)
-        why = f"{names} slower by more than {units.percent(limit)}" if slow else "a kernel has no speed"
+        why = (
+            f"{names} slower by more than {units.percent(limit)}"
+            if slow
+            else "a kernel has no speed"
+        )
         result.gate = f"failed: {why}" if result.failed else "passed"
     return result
 
@@ -61,12 +71,18 @@ def _measure(result: analysis.Comparisons, cases: list[Case]) -> None:
     for name, entrant in zip(names, entrants, strict=True):
         if not entrant.run.time:
             result.failed = True
-            result.warnings.append(f"{name} is wrong, so it has no speed: {entrant.run.verification.detail}")
+            result.warnings.append(
+                f"{name} is wrong, so it has no speed: {entrant.run.verification.detail}"
+            )
         elif entrant is not first and first.run.time:
             rounds = (first.rounds, entrant.rounds)
-            result.comparisons.append(analysis.compare(first.run, entrant.run, (names[0], name), rounds))
+            result.comparisons.append(
+                analysis.compare(first.run, entrant.run, (names[0], name), rounds)
+            )
             result.warnings += analysis.differences(first.run, entrant.run)
-        result.warnings += [w for w in entrant.run.warnings if not w.startswith(("The timing", "Calls got"))]
+        result.warnings += [
+            w for w in entrant.run.warnings if not w.startswith(("The timing", "Calls got"))
+        ]
 
 
 def _like(kernel: Any, found: list[list[Run] | None], settings: dict[str, Any]) -> list[Run]:
@@ -81,7 +97,10 @@ def _like(kernel: Any, found: list[list[Run] | None], settings: dict[str, Any]) 
 
 def _match(result: analysis.Comparisons, items: list[Any], groups: list[list[Run]]) -> None:
     result.runs = [run for runs in groups for run in runs]
-    titles = [Path(item).name if isinstance(item, str | Path) else f"#{n}" for n, item in enumerate(items, 1)]
+    titles = [
+        Path(item).name if isinstance(item, str | Path) else f"#{n}"
+        for n, item in enumerate(items, 1)
+    ]
     for title, runs in zip(titles[1:], groups[1:], strict=True):
         pairs = list(_pairs(groups[0], runs))
         if not pairs:
@@ -98,7 +117,9 @@ def _match(result: analysis.Comparisons, items: list[Any], groups: list[list[Run
                 result.warnings += analysis.differences(old, new)
             else:
                 lacking = new if old.time else old
-                result.failed |= lacking.status not in ("ok", "skipped") and (lacking is new or len(pairs) == 1)
+                result.failed |= lacking.status not in ("ok", "skipped") and (
+                    lacking is new or len(pairs) == 1
+                )
                 result.warnings.append(f"{names[lacking is new]} has no time ({lacking.status}).")
     if not result.comparisons and not result.failed:
         raise InputError(result.warnings[-1], "Give runs that were timed.")
@@ -111,7 +132,13 @@ def _pairs(old: list[Run], new: list[Run]) -> Iterator[tuple[Run, Run]]:
         return
 
     def point(run: Run) -> object:
-        return run.kernel, run.problem, run.threads, str(sorted(run.params.items())), run.settings.get("vectorize")
+        return (
+            run.kernel,
+            run.problem,
+            run.threads,
+            str(sorted(run.params.items())),
+            run.settings.get("vectorize"),
+        )
 
     def slowest_first(runs: list[Run]) -> list[Run]:
         return sorted(runs, key=lambda run: -run.time.median_s if run.time else -1e300)

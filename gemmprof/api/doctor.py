@@ -45,7 +45,14 @@ def doctor() -> Checkup:
             checks.append(Check(f"{name} kernels", not obstacle, detail, remedy))
     for program, (use, remedy) in PROGRAMS.items():
         found = toolkit.find_all(program)
-        checks.append(Check(program, bool(found), found[0] if found else f"Needed for {use}.", None if found else remedy))
+        checks.append(
+            Check(
+                program,
+                bool(found),
+                found[0] if found else f"Needed for {use}.",
+                None if found else remedy,
+            )
+        )
     return Checkup(checks=checks)
 
 

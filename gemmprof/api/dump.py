@@ -49,7 +49,11 @@ def dump(
         other = Case.of(other_kernel, N, settings | changes)
         again = capture(other, other_cc, all_functions)
         result.diff = "".join(
-            difference(_text(made, n, case), _text(again, n, other), (f"{n}: {result.kernel}", f"{n}: {title}"))
+            difference(
+                _text(made, n, case),
+                _text(again, n, other),
+                (f"{n}: {result.kernel}", f"{n}: {title}"),
+            )
             for n in names or ["ptx" if made.gpu else "llvm-optimized"]
         )
     else:

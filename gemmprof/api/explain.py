@@ -15,7 +15,9 @@ from .ncu import add_counters
 from .perf import checked
 
 
-def explain(kernel: Any = "tiled", N: int = 1024, try_changes: bool = False, **settings: Any) -> Explanation:
+def explain(
+    kernel: Any = "tiled", N: int = 1024, try_changes: bool = False, **settings: Any
+) -> Explanation:
     """Which lines are slow, why, and what to change.
 
     With `try_changes`, each change that needs no edit is run, verified and timed beside the kernel.
@@ -61,6 +63,11 @@ def _try(case: Case, change: dict[str, Any]) -> Trial:
     except GemmprofError as error:
         return Trial(title, None, None, f"failed: {error.cause}")
     if not (old.run.time and new.run.time):
-        return Trial(title, None, None, f"wrong: {new.run.verification.detail or old.run.verification.detail}")
+        return Trial(
+            title,
+            None,
+            None,
+            f"wrong: {new.run.verification.detail or old.run.verification.detail}",
+        )
     found = compare(old.run, new.run, ("", ""), (old.rounds, new.rounds))
     return Trial(title, found.speedup, found.ci95, found.verdict)

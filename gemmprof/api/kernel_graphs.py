@@ -16,7 +16,9 @@ from .dump import capture
 CPU_STAGES = {"bytecode": "cfg", "llvm": "llvm-optimized"}
 
 
-def kernel_graphs(kernel: Any, level: str | None, heat: bool, settings: Mapping[str, Any]) -> Graphs:
+def kernel_graphs(
+    kernel: Any, level: str | None, heat: bool, settings: Mapping[str, Any]
+) -> Graphs:
     given = {name: value for name, value in settings.items() if value is not None}
     cc, everything = given.pop("cc", None), given.pop("all_functions", False)
     case = Case.of(kernel, given.pop("N", 1024), given)

@@ -18,7 +18,12 @@ _start = cache(backends.start)
 
 
 def matmul(
-    A: Any, B: Any, kernel: str = "packed", out: Any = None, threads: int | None = None, **params: Any
+    A: Any,
+    B: Any,
+    kernel: str = "packed",
+    out: Any = None,
+    threads: int | None = None,
+    **params: Any,
 ) -> Any:
     """A @ B by a ladder kernel, in this process, on NumPy or CuPy arrays.
 

@@ -55,12 +55,18 @@ def ncu(
     target = worker_command("one_call", case, None) if case else command
     program = next(iter(toolkit.find_all("ncu")), "ncu")
     line = tool.command(program, choice, keep or Path("report.ncu-rep"), target, case)
-    variables = [f"{name}={value}" for name, value in (case.settings.environment if case else {}).items()]
-    result = NcuProfile(command=shlex.join([*["env"] * bool(variables), *variables, *line]), requested=names)
+    variables = [
+        f"{name}={value}" for name, value in (case.settings.environment if case else {}).items()
+    ]
+    result = NcuProfile(
+        command=shlex.join([*["env"] * bool(variables), *variables, *line]), requested=names
+    )
     if print_command:
         return result
     try:
-        result.run, result.collection_s = tool.profile(case, command, choice, keep, Settings.of(settings).timeout)
+        result.run, result.collection_s = tool.profile(
+            case, command, choice, keep, Settings.of(settings).timeout
+        )
     except UnavailableError as error:
         if not case:
             raise

@@ -36,11 +36,15 @@ def nsys(
     keep = output and _report_path(output)
     check_not_input(keep, [kernel, *command])
     if export:
-        return finish(Timeline(title=Path(export).name, source=SOURCE, spans=read_spans(Path(export))), keep)
+        return finish(
+            Timeline(title=Path(export).name, source=SOURCE, spans=read_spans(Path(export))), keep
+        )
     case = kernel_or_program(kernel, command, N, settings)
     case = case and checked(case)
     try:
-        run, spans, printed = tool.profile(case, command, Path(keep) if keep else None, Settings.of(settings).timeout)
+        run, spans, printed = tool.profile(
+            case, command, Path(keep) if keep else None, Settings.of(settings).timeout
+        )
     except UnavailableError as error:
         if not case:
             raise
@@ -50,7 +54,9 @@ def nsys(
     if run is None:
         run = describe_program(Run(kernel=""), command, N, settings, printed)
         if not any(span.kind != "range" for span in spans):
-            raise InputError(f"{run.kernel} did nothing on a GPU.", "Give a program that uses CUDA.")
+            raise InputError(
+                f"{run.kernel} did nothing on a GPU.", "Give a program that uses CUDA."
+            )
     title = f"{run.label}, {run.problem}" if case else f"{run.kernel}, whole process, unverified"
     files = [str(Path(keep).with_suffix(end)) for end in (".nsys-rep", ".sqlite")] if keep else []
     return finish(Timeline(title=title, source=SOURCE, spans=spans, run=run, files=files), keep)
@@ -62,8 +68,12 @@ def _report_path(output: str | Path) -> Path:
     return path if known else path.with_name(f"{path.name}.nsys-rep")
 
 
-def command_line(kernel: Any, N: int | None, output: str | Path, command: Sequence[str], **settings: Any) -> str:
+def command_line(
+    kernel: Any, N: int | None, output: str | Path, command: Sequence[str], **settings: Any
+) -> str:
     case = kernel_or_program(kernel, command, N, settings)
     target = worker_command("whole_use", case, None) if case else command
     program = next(iter(toolkit.find_all("nsys")), "nsys")
-    return shlex.join(tool.command(program, _report_path(output).with_suffix(""), target, bool(case)))
+    return shlex.join(
+        tool.command(program, _report_path(output).with_suffix(""), target, bool(case))
+    )

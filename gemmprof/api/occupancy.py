@@ -39,15 +39,24 @@ def occupancy(
     """
     check_not_input(output, [kernel], PICTURES)
     shape = Settings.of({"block": block, "grid": grid})
-    for name, value, least in (("registers", registers, 0), ("shared", shared, 0), ("dynamic_shared", dynamic_shared, 0), ("sms", sms, 1)):
+    for name, value, least in (
+        ("registers", registers, 0),
+        ("shared", shared, 0),
+        ("dynamic_shared", dynamic_shared, 0),
+        ("sms", sms, 1),
+    ):
         if value is not None and value < least:
             raise InputError(f"{name} is {value}.", f"Give {least} or more.")
     if registers and registers > rules.MOST_REGISTERS:
-        raise InputError(f"registers is {registers}.", f"A thread has at most {rules.MOST_REGISTERS}.")
+        raise InputError(
+            f"registers is {registers}.", f"A thread has at most {rules.MOST_REGISTERS}."
+        )
     check_launch(shape.grid or (1,), shape.block or (1,))
     cc, known = None if cc is None else normal_cc(cc), known_gpu(gpu) if gpu else None
     if known and cc not in (None, known.cc):
-        raise InputError(f"The {known.name} has compute capability {known.cc}.", "Give --gpu or --cc, not both.")
+        raise InputError(
+            f"The {known.name} has compute capability {known.cc}.", "Give --gpu or --cc, not both."
+        )
     cc, sms = known.cc if known else cc, sms or (known.multiprocessors if known else None)
     device = settings.get("device") or 0
 
@@ -56,20 +65,28 @@ def occupancy(
     elif (runs := stored(kernel)) is not None:
         launches = _from_runs(runs, cc)
     else:
-        launches = _from_kernel(checked(Case.of(kernel, N, settings | {"block": block, "grid": grid})), cc)
+        launches = _from_kernel(
+            checked(Case.of(kernel, N, settings | {"block": block, "grid": grid})), cc
+        )
         shape = Settings()
     for launch in launches:
         launch.threads = math.prod(shape.block) if shape.block else launch.threads
         launch.blocks = math.prod(shape.grid) if shape.grid else launch.blocks
         launch.registers = launch.registers if registers is None else registers
         launch.shared_bytes = (launch.shared_bytes if shared is None else shared) + dynamic_shared
-        launch.multiprocessors = sms or launch.multiprocessors or (None if cc else driver.multiprocessors(device))
+        launch.multiprocessors = (
+            sms or launch.multiprocessors or (None if cc else driver.multiprocessors(device))
+        )
     launches = [calculate(launch) for launch in launches]
     result = Occupancy(**vars(launches[0]), launches=launches)
     if not result.blocks_per_sm:
-        result.warnings.append(f"It cannot launch: one block needs more {' and '.join(result.limiters)} than there is.")
+        result.warnings.append(
+            f"It cannot launch: one block needs more {' and '.join(result.limiters)} than there is."
+        )
     if (shared or 0) > STATIC_SHARED_LIMIT:
-        result.warnings.append("Over 48 KiB, shared memory must be dynamic, and the kernel must opt in.")
+        result.warnings.append(
+            "Over 48 KiB, shared memory must be dynamic, and the kernel must opt in."
+        )
     if output:
         from ..render import style
         from ..render.occupancy_plot import draw_occupancy
@@ -90,18 +107,31 @@ def _from_numbers(cc: str | None, shape: Settings, registers: int | None) -> Lau
 def _from_runs(runs: list[Run], cc: str | None) -> list[LaunchOccupancy]:
     found: dict[str, LaunchOccupancy] = {}
     for run in runs:
-        for name, seen in [(one.name, one.occupancy) for one in run.launches] or [(run.kernel, run.occupancy)]:
+        for name, seen in [(one.name, one.occupancy) for one in run.launches] or [
+            (run.kernel, run.occupancy)
+        ]:
             if seen and seen.threads and seen.registers is not None:
                 if not (version := cc or seen.cc):
-                    raise InputError("The file does not say which GPU it is from.", "Add --cc or --gpu.")
-                launch = LaunchOccupancy(normal_cc(version), seen.threads, seen.registers, seen.shared_bytes or 0, name, seen.blocks)
+                    raise InputError(
+                        "The file does not say which GPU it is from.", "Add --cc or --gpu."
+                    )
+                launch = LaunchOccupancy(
+                    normal_cc(version),
+                    seen.threads,
+                    seen.registers,
+                    seen.shared_bytes or 0,
+                    name,
+                    seen.blocks,
+                )
                 key = str(launch)
                 if version == seen.cc:
                     launch.achieved_pct = seen.achieved_pct
                     launch.multiprocessors = run.machine.gpu and run.machine.gpu.multiprocessors
                 found.setdefault(key, launch)
     if not found:
-        raise InputError("The file has no launch statistics.", "Profile with `--section LaunchStats`.")
+        raise InputError(
+            "The file has no launch statistics.", "Profile with `--section LaunchStats`."
+        )
     return list(found.values())
 
 

@@ -36,7 +36,10 @@ def reported(output: str) -> dict[str, Any]:
             try:
                 return dict(json.loads(line)["gemmprof"])
             except (ValueError, TypeError) as error:
-                raise InputError(f"The program's gemmprof line is not valid: {line[:200]}", 'Print {"gemmprof": {"N": 1024, "seconds": [0.01]}}.') from error
+                raise InputError(
+                    f"The program's gemmprof line is not valid: {line[:200]}",
+                    'Print {"gemmprof": {"N": 1024, "seconds": [0.01]}}.',
+                ) from error
     return {}
 
 

@@ -25,7 +25,9 @@ def trace(
     `output` names the picture; a Chrome trace for Perfetto goes beside it, ending in .json.
     """
     check_not_input(output, [kernel], (*PICTURES, ".json"))
-    timeline = run_task("measure.profiled:trace", checked(Case.of(kernel, N, settings)), events_only)
+    timeline = run_task(
+        "measure.profiled:trace", checked(Case.of(kernel, N, settings)), events_only
+    )
     return finish(timeline, output)
 
 

@@ -28,7 +28,9 @@ def command(
     from ..api.cfg import cfg
     from ..core.storage import slug
 
-    parts = [file.stem] if file else [Path(settings["kernel"] or "").name, settings["level"] or "cfg"]
+    parts = (
+        [file.stem] if file else [Path(settings["kernel"] or "").name, settings["level"] or "cfg"]
+    )
     view = [] if settings["show"] == "flow" else [settings["show"]]
     with working():
         result = cfg(file, None if listing else output or f"{slug(*parts, *view)}.svg", **settings)

@@ -16,7 +16,11 @@ from .output import emit, working
 @options.output("Save the comparison as JSON.")
 @options.common
 def command(
-    files: tuple[str, ...], kernel: tuple[str, ...], output: Path | None, as_json: bool, **settings: Any
+    files: tuple[str, ...],
+    kernel: tuple[str, ...],
+    output: Path | None,
+    as_json: bool,
+    **settings: Any,
 ) -> int:
     """Compare kernels, or saved runs and studies, with the first."""
     from ..api.compare import compare

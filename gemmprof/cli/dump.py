@@ -53,7 +53,9 @@ def command(
     if not (output or one_stage or passes is not None or diff is not None):
         output = Path(slug(Path(first).name, "dump"))
     with working():
-        result = dump(first, stage or "all", output, passes=passes or passes == "", diff=other, **settings)
+        result = dump(
+            first, stage or "all", output, passes=passes or passes == "", diff=other, **settings
+        )
     if result.stages and not output and not as_json:
         print(result.stages[0].text, end="")
     else:

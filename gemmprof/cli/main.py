@@ -12,7 +12,21 @@ import click
 from .. import __version__
 from ..core.errors import GemmprofError, unknown
 
-COMMANDS = "perf explain roofline cfg dump occupancy ncu nsys trace compare kernels machine doctor".split()
+COMMANDS = [
+    "perf",
+    "explain",
+    "roofline",
+    "cfg",
+    "dump",
+    "occupancy",
+    "ncu",
+    "nsys",
+    "trace",
+    "compare",
+    "kernels",
+    "machine",
+    "doctor",
+]
 INTERRUPTED, PIPE_CLOSED = 130, 141  # what a shell reports for SIGINT and SIGPIPE
 
 

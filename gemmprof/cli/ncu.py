@@ -28,4 +28,6 @@ def command(output: Path | None, as_json: bool, **settings: Any) -> int:
     name = output or options.default_name(settings)
     with working():
         result = ncu(output=name, **options.with_program(settings))
-    return emit(result, as_json, result.report) or int(bool(result.run and result.run.verification.passed is False))
+    return emit(result, as_json, result.report) or int(
+        bool(result.run and result.run.verification.passed is False)
+    )

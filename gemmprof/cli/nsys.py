@@ -16,7 +16,9 @@ from .output import emit, working
 @options.compiling
 @options.output("The stem of the report, export, picture and Chrome trace.")
 @options.common
-def command(output: Path | None, export: Path | None, print_command: bool, as_json: bool, **settings: Any) -> int:
+def command(
+    output: Path | None, export: Path | None, print_command: bool, as_json: bool, **settings: Any
+) -> int:
     """Trace kernels, copies and gaps with Nsight Systems."""
     from ..api.nsys import command_line, nsys
     from ..core.document import SCHEMA

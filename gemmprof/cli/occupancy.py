@@ -27,7 +27,9 @@ size = options.converter(_bytes, "a size such as 8192 or 8K")
 @options.compiling
 @options.output("The picture: .png, .svg or .pdf.")
 @options.common
-def command(file: Path | None, kernel: str | None, output: Path | None, as_json: bool, **settings: Any) -> None:
+def command(
+    file: Path | None, kernel: str | None, output: Path | None, as_json: bool, **settings: Any
+) -> None:
     """Calculate and plot occupancy from numbers, a kernel or an ncu file."""
     from ..api.occupancy import occupancy
     from ..core.storage import slug
@@ -35,7 +37,9 @@ def command(file: Path | None, kernel: str | None, output: Path | None, as_json:
     if file and kernel:
         raise click.UsageError("Give a file or --kernel, not both.")
     source = file or kernel
-    name = slug("occupancy", Path(source).name if source else settings["gpu"] or f"cc{settings['cc'] or ''}")
+    name = slug(
+        "occupancy", Path(source).name if source else settings["gpu"] or f"cc{settings['cc'] or ''}"
+    )
     with working():
         result = occupancy(source, output or f"{name}.png", **settings)
     emit(result, as_json, result.picture)

@@ -184,7 +184,9 @@ program = click.argument("command", nargs=-1, type=click.UNPROCESSED, metavar="[
 
 def with_program(settings: dict[str, Any]) -> dict[str, Any]:
     """An outside program has a size only if one was given."""
-    given = click.get_current_context().get_parameter_source("N") != click.core.ParameterSource.DEFAULT
+    given = (
+        click.get_current_context().get_parameter_source("N") != click.core.ParameterSource.DEFAULT
+    )
     return settings | {"N": None} if settings["command"] and not given else settings
 
 
@@ -193,4 +195,6 @@ def default_name(settings: dict[str, Any]) -> str:
 
     if settings.get("command"):
         return slug(Path(settings["command"][0]).stem)
-    return slug(Path(settings["kernel"] or "cuda_register").name.replace(".", "_"), f"N{settings['N']}")
+    return slug(
+        Path(settings["kernel"] or "cuda_register").name.replace(".", "_"), f"N{settings['N']}"
+    )

@@ -49,12 +49,17 @@ class AddressMap:
         self._functions_at = best
 
     def _functions(self, elf: Any) -> Iterator[tuple[int, float, int, int]]:
-        engine, table = cpu_target.target_context.codegen()._engine._ee, elf.get_section_by_name(".symtab")
+        engine, table = (
+            cpu_target.target_context.codegen()._engine._ee,
+            elf.get_section_by_name(".symtab"),
+        )
         for symbol in table.iter_symbols() if table else ():
             if symbol["st_info"]["type"] != "STT_FUNC" or not symbol["st_size"]:
                 continue
             address = engine.get_function_address(symbol.name)
-            room = next((end - address for start, end, _ in self._mapped if start <= address < end), 0)
+            room = next(
+                (end - address for start, end, _ in self._mapped if start <= address < end), 0
+            )
             if length := min(room, symbol["st_size"], COMPARED_BYTES):
                 offset = symbol["st_value"]
                 code = elf.get_section(symbol["st_shndx"]).data()[offset : offset + length]
@@ -81,8 +86,15 @@ class AddressMap:
             for unit in dwarf.iter_CUs() if dwarf else ():
                 program = dwarf.line_program_for_CU(unit)  # type: ignore[union-attr]
                 folders = [b"", *program["include_directory"]]
-                files = [os.fsdecode(os.path.join(folders[f.dir_index], f.name)) for f in program["file_entry"]]
+                files = [
+                    os.fsdecode(os.path.join(folders[f.dir_index], f.name))
+                    for f in program["file_entry"]
+                ]
                 states = [entry.state for entry in program.get_entries() if entry.state]
-                rows += [(s.address, (files[s.file - 1], s.line)) for s in states if s.line and not s.end_sequence]
+                rows += [
+                    (s.address, (files[s.file - 1], s.line))
+                    for s in states
+                    if s.line and not s.end_sequence
+                ]
             rows.sort(key=lambda row: row[0])
         return self._tables[id(elf)]

@@ -78,7 +78,9 @@ class Recorder:
                 listing = result.library.get_asm_str()
                 self._add("asm", listing if self.everything else own_assembly(listing))
                 if function.targetoptions.get("parallel"):
-                    self._add("parallel", printed(lambda: function.parallel_diagnostics(signature, 4)))  # noqa: B023
+                    self._add(
+                        "parallel", printed(lambda: function.parallel_diagnostics(signature, 4))
+                    )
         return self.capture
 
 
@@ -130,7 +132,11 @@ def recording(everything: bool) -> Iterator[Recorder]:
     """For the rest of this worker's life: it compiles one kernel and ends."""
     recorder = Recorder(everything)
     manager, library = compiler_machinery.PassManager, codegen.CPUCodeLibrary
-    run_pass, add_module, optimise = manager._runPass, library.add_ir_module, library._optimize_final_module
+    run_pass, add_module, optimise = (
+        manager._runPass,
+        library.add_ir_module,
+        library._optimize_final_module,
+    )
 
     def record_pass(self: Any, index: int, step: Any, state: Any) -> None:
         run_pass(self, index, step, state)
@@ -173,4 +179,11 @@ def remarks() -> Iterator[list[str]]:
             text = file.read().decode(errors="replace")
             # Callers optimise their callees again, and repeat the remarks.
             found += dict.fromkeys(re.findall(r"(?m)^remark: .*", text))
-            os.write(2, re.sub(r"(?m)^(remark: |Try to |Unsafe |Unknown data|Backward |Forward |$).*\n?", "", text).encode())
+            os.write(
+                2,
+                re.sub(
+                    r"(?m)^(remark: |Try to |Unsafe |Unknown data|Backward |Forward |$).*\n?",
+                    "",
+                    text,
+                ).encode(),
+            )

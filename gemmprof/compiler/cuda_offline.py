@@ -56,11 +56,15 @@ def intercept(cc: str) -> None:
 def compile_launches(binding: Binding, operands: int, cc: str) -> list[CompiledLaunch]:
     lead = int(binding.problem.batch > 1 and not binding.kernel.spec.batched)
     # Never touched, so they take no memory.
-    arrays = [np.empty(shape[lead:], host_dtype(binding.problem)) for shape in binding.problem.shapes]
+    arrays = [
+        np.empty(shape[lead:], host_dtype(binding.problem)) for shape in binding.problem.shapes
+    ]
     _launches.clear()
     call_on(binding, arrays[:operands])()
     if not _launches:
-        raise InputError(f"{binding.kernel.name} launches no numba.cuda kernel.", "Give one that does.")
+        raise InputError(
+            f"{binding.kernel.name} launches no numba.cuda kernel.", "Give one that does."
+        )
     return [_compile(*launch, cc) for launch in {id(one[0]): one for one in _launches}.values()]
 
 

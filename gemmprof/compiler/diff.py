@@ -7,9 +7,13 @@ from collections.abc import Iterator
 from ..core.dumps import PassChange
 
 _NOISE = re.compile(
-    r",? !(?:dbg|llvm\.loop|noalias|alias\.scope) !\d+|\s+\[(?:'[^']*'(?:, )?)*\]$|\s+(?:;|#|//) .*|/\*[0-9a-f]+\*/"
+    r",? !(?:dbg|llvm\.loop|noalias|alias\.scope) !\d+|\s+\[(?:'[^']*'(?:, )?)*\]$|\s+(?:;|"
+    r"#|//) .*|/\*[0-9a-f]+\*/"
 )
-_SKIPPED = re.compile(r"\s*(?:$|!|\.loc|\.file|\.cfi|\.Ltmp|\$L__tmp|//|;|# %bb|#\s{2,}(?:in|Parent|Child|=>)|---|@|attributes)")
+_SKIPPED = re.compile(
+    r"\s*(?:$|!|\.loc|\.file|\.cfi|\.Ltmp|\$L__tmp|//|;|# %bb|#\s{2,}(?:in|Parent|Child|=>)|"
+    r"---|@|attributes)"
+)
 _NUMBERED = re.compile(
     r"_ZN[\w.]+|0x[0-9a-f]{8,}|Var\([^)]*\)|(?:[%$]|\.L|\bU?[RP](?=\d))\"?[\w.$]*\"?|\b[A-Za-z_]\w*(?:\.\d+)+"
     r"|^\"?[\w.]+\"?(?=:$)|(?<=label )\d+|(?<=jump )\d+|(?<=^    branch ).*"
@@ -25,7 +29,11 @@ def _shape(line: str) -> str:
     """The line with the numbers taken out of its generated names."""
 
     def plain(name: re.Match[str]) -> str:
-        return name[0][:3] if name[0].startswith(("_ZN", "0x", "Var(")) else re.sub(r"\.?\d+", "", name[0])
+        return (
+            name[0][:3]
+            if name[0].startswith(("_ZN", "0x", "Var("))
+            else re.sub(r"\.?\d+", "", name[0])
+        )
 
     return " ".join(_NUMBERED.sub(plain, line).split())
 

@@ -18,7 +18,9 @@ UNKNOWN: Place = ("", 0)
 _SKIPPED = re.compile(r"cfunc\.|_ZN7cpython|NRT_|nrt_|\.dtor")
 _TYPE = r"(<\d+ x [\w ]+>|i\d+|float|double|half|ptr|[{\[].*?[}\]])"
 _LOAD = re.compile(rf"load (?:atomic |volatile )*{_TYPE}, ptr (.+?)(?: \w+)?, align")
-_STORE = re.compile(rf"store (?:atomic |volatile )*{_TYPE} .*?, ptr (%{NAME}|@{NAME})(?: \w+)?, align")
+_STORE = re.compile(
+    rf"store (?:atomic |volatile )*{_TYPE} .*?, ptr (%{NAME}|@{NAME})(?: \w+)?, align"
+)
 _CALL = re.compile(rf"(?:tail |musttail |notail )?call [^@]*?([%@]{NAME})\((.*)\)")
 _SHAPE = re.compile(r"(?:<(\d+) x )?(half|float|double)\b")
 _MASKED = re.compile(r"llvm\.masked\.(load|store|gather|scatter)\.v(\d+)(?:[fi](\d+)|p0)")
@@ -181,9 +183,13 @@ class _Rewriter:
         tally = self.program.tallies.setdefault((self.block, place), Counter())
         tally["instructions"] += 1
         word = text.partition(" ")[0]
-        if word in ("load", "store") and (access := (_LOAD if word == "load" else _STORE).match(text)):
+        if word in ("load", "store") and (
+            access := (_LOAD if word == "load" else _STORE).match(text)
+        ):
             address = self._value(f"ptrtoint ptr {access[2]} to i64")
-            self._trace(address, self._site(Site(self.block, place, word == "store", _size(access[1]))))
+            self._trace(
+                address, self._site(Site(self.block, place, word == "store", _size(access[1])))
+            )
         elif word in ("fadd", "fsub", "fmul", "fdiv"):
             self._flops(tally, text, 1)
         elif word in ("fpext", "fptrunc") and (shape := _SHAPE.search(text)):
@@ -194,7 +200,9 @@ class _Rewriter:
         elif call := _CALL.match(text):
             self._call(call[1][1:].strip('"'), call[2], call[1][0] == "%", tally, place)
 
-    def _call(self, callee: str, arguments: str, indirect: bool, tally: Counter[str], place: Place) -> None:
+    def _call(
+        self, callee: str, arguments: str, indirect: bool, tally: Counter[str], place: Place
+    ) -> None:
         if arithmetic := _ARITHMETIC.match(callee):
             vector = arguments.partition(",")[2] if "reduce" in callee else arguments
             self._flops(tally, vector, 2 if arithmetic[1] in ("fma", "fmuladd") else 1)
@@ -237,7 +245,9 @@ class _Rewriter:
                 else f"add i64 {base}, {lane * size}"
             )
             self._trace(self._value(f"select i1 {on}, i64 {address}, i64 0"), tag)
-            total = self._value(f"add i64 {total}, {self._value(f'select i1 {on}, i64 {size}, i64 0')}")
+            total = self._value(
+                f"add i64 {total}, {self._value(f'select i1 {on}, i64 {size}, i64 0')}"
+            )
         assert site.counter is not None
         self._count(site.counter, total)
 

@@ -8,7 +8,9 @@ DEFINE = re.compile(rf"define [^@]*@({NAME})\(")
 LABEL = re.compile(rf"({NAME}):(?:\s*;.*)?")
 DEBUG = re.compile(r"!dbg !(\d+)")
 FUNCTION = re.compile(r"^define [^\n]*\n(?:[^}\n][^\n]*\n|\n)*+\}\n?", re.MULTILINE)
-_NODE = re.compile(r"^[ \t]*!(\d+) = (?:distinct )?!DI(Location|Subprogram|LexicalBlock\w*|File)\((.*)", re.M)
+_NODE = re.compile(
+    r"^[ \t]*!(\d+) = (?:distinct )?!DI(Location|Subprogram|LexicalBlock\w*|File)\((.*)", re.M
+)
 _FIELD = re.compile(r'\b(line|scope|inlinedAt|file|filename|directory): (?:!?(\d{1,12})|"([^"]*)")')
 
 Place = tuple[str, int]

@@ -48,9 +48,7 @@ _SASS = _matcher(
     call=r"CALL",
     barrier=r"BAR",
 )
-_NUMBA = _matcher(
-    load=r"\S+ = (?:static_)?getitem", store=r"[\w.$]+\[.*\] = ", call=r"\S+ = call "
-)
+_NUMBA = _matcher(load=r"\S+ = (?:static_)?getitem", store=r"[\w.$]+\[.*\] = ", call=r"\S+ = call ")
 
 
 def _llvm(text: str) -> Kind:

@@ -37,5 +37,10 @@ def load_copy(result: Any, text: str) -> Any:
             ctypes.c_void_p.from_address(copy).value = value
     wrapper = engine.get_function_address(description.llvm_cpython_wrapper_name)
     return _dynfunc.make_function(
-        description.lookup_module(), description.qualname, "", wrapper, result.environment, (engine,)
+        description.lookup_module(),
+        description.qualname,
+        "",
+        wrapper,
+        result.environment,
+        (engine,),
     )

@@ -47,7 +47,9 @@ def _run(program: str, *arguments: str) -> subprocess.CompletedProcess[str]:
         failures.append(done.stderr.strip()[:600])
     if "too much" in failures[0]:
         raise KernelError(failures[0], "Use smaller shared arrays, or dynamic shared memory.")
-    raise UnavailableError(f"{program} failed: {failures[0]}", f"Take {program} from the same CUDA release as NVVM.")
+    raise UnavailableError(
+        f"{program} failed: {failures[0]}", f"Take {program} from the same CUDA release as NVVM."
+    )
 
 
 def assemble(ptx: str, most_registers: int | None = None) -> tuple[bytes, str]:

@@ -24,7 +24,9 @@ class Evidence:
     checks: dict[Place, int] = field(default_factory=dict)  # branches to an error path, executed
     # Multiply-adds of a line for each iteration of the loop around its own.
     run_lengths: dict[Place, float] = field(default_factory=dict)
-    any_layout: dict[str, list[str]] = field(default_factory=dict)  # by file: arrays not known to be contiguous
+    any_layout: dict[str, list[str]] = field(
+        default_factory=dict
+    )  # by file: arrays not known to be contiguous
     bounds_checked: bool = False
     object_mode: bool = False
     one_thread_s: float | None = None

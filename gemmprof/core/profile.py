@@ -35,7 +35,9 @@ class LineCounts:
     branches: int = 0
     traffic: Traffic = field(default_factory=Traffic)
     operands: dict[str, Traffic] = field(default_factory=dict)  # A, B, C and other
-    strides: dict[str, int] = field(default_factory=dict)  # by operand: bytes a step, where it skips
+    strides: dict[str, int] = field(
+        default_factory=dict
+    )  # by operand: bytes a step, where it skips
 
     @property
     def lanes(self) -> int | None:

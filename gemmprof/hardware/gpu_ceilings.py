@@ -79,7 +79,9 @@ def measure(dtype: str, device: int) -> Ceilings:
     def reading(size: int, rounds: int) -> float:
         count = max(1, size // (16 * blocks * THREADS)) * blocks * THREADS
         data = cupy.arange(4 * count, dtype=cupy.int32)
-        return rate(16.0 * count * rounds, launch(NAMES[2], data, np.int64(count), np.int32(rounds)))
+        return rate(
+            16.0 * count * rounds, launch(NAMES[2], data, np.int64(count), np.int32(rounds))
+        )
 
     def tensor(name: str) -> float:
         # Zeros draw the least power, so the clock stays at its highest: the true ceiling.

@@ -15,7 +15,9 @@ def _round_up(value: int, unit: int) -> int:
 def most_shared(cc: str) -> int:
     """What one block can have, with the opt-in for dynamic shared memory."""
     sm = ARCHITECTURES[cc]
-    return BLOCK_SHARED_BEFORE_VOLTA if float(cc) < 7 else (sm.shared_kib << 10) - sm.shared_reserved
+    return (
+        BLOCK_SHARED_BEFORE_VOLTA if float(cc) < 7 else (sm.shared_kib << 10) - sm.shared_reserved
+    )
 
 
 def block_limits(cc: str, threads: int, registers: int, shared: int) -> dict[str, int]:

@@ -56,7 +56,9 @@ class CacheModel:
         levels = [*range(len(caches) - 1), k.MOST_LEVELS]
         for level, one in zip(levels, caches, strict=True):
             sizes[k.GEOMETRY + 3 * level] = one.bytes // one.line
-        self.m = m = np.zeros(k.HEADER + sum(sizes.values()), np.int64)  # untouched pages cost nothing
+        self.m = m = np.zeros(
+            k.HEADER + sum(sizes.values()), np.int64
+        )  # untouched pages cost nothing
         m[list(sizes)] = k.HEADER + np.cumsum([0, *sizes.values()])[:-1]
         for level, one in zip(levels, caches, strict=True):
             m[k.GEOMETRY + 3 * level + 1 :][:2] = one.bytes // one.line // one.ways, one.ways
@@ -70,7 +72,9 @@ class CacheModel:
         m[k.TIER_MASKS : k.TIER_MASKS + 3] = np.array(masks, np.uint64).view(np.int64)
         self.counters = np.zeros(MOST_COUNTERS, np.int64)
         limit = int(m[k.TRACE_ADDRESS]) + 8 * TRACE_ENTRIES
-        self.runtime = Runtime(self.counters.ctypes.data, m.ctypes.data, limit, _drain().address, m.ctypes.data)
+        self.runtime = Runtime(
+            self.counters.ctypes.data, m.ctypes.data, limit, _drain().address, m.ctypes.data
+        )
         self._sites = 0
 
     def start(self, warm: bool, sample: bool, flops: int = 0, pad_every: int | None = None) -> None:
@@ -154,7 +158,11 @@ class CacheModel:
         by_class = self._by_class()
         counts, error = by_class[level, list(self._classes)], 0.0
         if counts.any():
-            spread = counts.std(ddof=1) / counts.mean() * math.sqrt((1 - self.share_of_sets) / len(counts))
+            spread = (
+                counts.std(ddof=1)
+                / counts.mean()
+                * math.sqrt((1 - self.share_of_sets) / len(counts))
+            )
             error = float(t_quantile(len(counts) - 1) * spread)
         if self.share_of_call < 1 and (misses := by_class[0, list(EIGHT)].sum()):
             early = self.m[k.HALFWAY_MISSES] / max(1, self.m[k.HALFWAY_SEEN])

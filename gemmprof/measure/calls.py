@@ -38,7 +38,9 @@ def _overload(function: Any, arguments: tuple[Any, ...]) -> Any:
     from numba import types
 
     signature = tuple(
-        types.Omitted(value.value) if isinstance(value, OmittedArg) else function.typeof_pyval(value)
+        types.Omitted(value.value)
+        if isinstance(value, OmittedArg)
+        else function.typeof_pyval(value)
         for value in arguments
     )
     if signature not in function.overloads:

@@ -14,10 +14,21 @@ from . import perf_event
 from .perf_event import DISABLED, INHERIT, USER_ONLY, Event
 from .threads import thread_ids
 
-DEFAULT_EVENTS = (
-    "cycles instructions L1-dcache-loads L1-dcache-load-misses L2-loads L2-load-misses LLC-loads "
-    "LLC-load-misses branches branch-misses task-clock page-faults context-switches"
-).split()
+DEFAULT_EVENTS = [
+    "cycles",
+    "instructions",
+    "L1-dcache-loads",
+    "L1-dcache-load-misses",
+    "L2-loads",
+    "L2-load-misses",
+    "LLC-loads",
+    "LLC-load-misses",
+    "branches",
+    "branch-misses",
+    "task-clock",
+    "page-faults",
+    "context-switches",
+]
 CLOCKS = ("task-clock", "cpu-clock")  # counted in nanoseconds
 IN_KERNEL = ("context-switches", "cpu-migrations")  # would count 0 with the kernel excluded
 

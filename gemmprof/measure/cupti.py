@@ -22,7 +22,11 @@ BUFFER_BYTES = 4 << 20
 KERNEL_RECORD = struct.Struct("<6xH8xQQ8xI4xI3i3iiiI16xQ")
 COPY_RECORD = struct.Struct("<4xB3xQQQI4xI")
 # Set by ncu and nsys, which hold CUPTI themselves.
-PROFILERS = ("CUDA_INJECTION64_PATH", "NV_COMPUTE_PROFILER_PERFWORKS_DIR", "NSYS_PROFILING_SESSION_ID")
+PROFILERS = (
+    "CUDA_INJECTION64_PATH",
+    "NV_COMPUTE_PROFILER_PERFWORKS_DIR",
+    "NSYS_PROFILING_SESSION_ID",
+)
 
 _Size = ctypes.POINTER(ctypes.c_size_t)
 _spans: list[Span] = []
@@ -36,10 +40,15 @@ def _provide(address: Any, size: Any, most_records: Any) -> None:
     address[0], size[0], most_records[0] = ctypes.addressof(buffer), BUFFER_BYTES, 0
 
 
-@ctypes.CFUNCTYPE(None, ctypes.c_void_p, ctypes.c_uint32, ctypes.c_void_p, ctypes.c_size_t, ctypes.c_size_t)
+@ctypes.CFUNCTYPE(
+    None, ctypes.c_void_p, ctypes.c_uint32, ctypes.c_void_p, ctypes.c_size_t, ctypes.c_size_t
+)
 def _consume(context: Any, stream: int, address: int, size: int, filled: int) -> None:
     record, start = ctypes.c_void_p(), ctypes.c_void_p(address)
-    while _library().cuptiActivityGetNextRecord(start, ctypes.c_size_t(filled), ctypes.byref(record)) == 0:
+    while (
+        _library().cuptiActivityGetNextRecord(start, ctypes.c_size_t(filled), ctypes.byref(record))
+        == 0
+    ):
         if record.value and (span := _span(record.value)):
             _spans.append(span)
     _buffers.pop(address, None)
@@ -50,13 +59,34 @@ def _span(address: int) -> Span | None:
     if kind == KERNEL:
         fields = KERNEL_RECORD.unpack(ctypes.string_at(address, KERNEL_RECORD.size))
         registers, start, end, device, stream, *shape, static, dynamic, local, name = fields
-        launch = RunOccupancy(None, None, registers, static + dynamic, math.prod(shape[3:]), math.prod(shape[:3]), local)
+        launch = RunOccupancy(
+            None,
+            None,
+            registers,
+            static + dynamic,
+            math.prod(shape[3:]),
+            math.prod(shape[:3]),
+            local,
+        )
         title = readable(ctypes.string_at(name).decode(errors="replace")) if name else "kernel"
-        return Span(title, "kernel", _seconds(start), (end - start) / 1e9, f"GPU {device} stream {stream}", launch=launch)
+        return Span(
+            title,
+            "kernel",
+            _seconds(start),
+            (end - start) / 1e9,
+            f"GPU {device} stream {stream}",
+            launch=launch,
+        )
     if kind in (COPY, FILL):
-        direction, size, start, end, device, stream = COPY_RECORD.unpack(ctypes.string_at(address, COPY_RECORD.size))
-        title, word = (COPY_NAMES.get(direction, "copy"), "copy") if kind == COPY else ("memset", "fill")
-        return Span(title, word, _seconds(start), (end - start) / 1e9, f"GPU {device} stream {stream}", size)
+        direction, size, start, end, device, stream = COPY_RECORD.unpack(
+            ctypes.string_at(address, COPY_RECORD.size)
+        )
+        title, word = (
+            (COPY_NAMES.get(direction, "copy"), "copy") if kind == COPY else ("memset", "fill")
+        )
+        return Span(
+            title, word, _seconds(start), (end - start) / 1e9, f"GPU {device} stream {stream}", size
+        )
     return None
 
 
@@ -101,7 +131,10 @@ def recording() -> Iterator[list[Span]]:
     statuses += [library.cuptiActivityEnable(kind) for kind in (COPY, FILL, KERNEL)]
     try:
         if any(statuses):
-            raise UnavailableError(f"CUPTI refused to trace (error {max(statuses)}).", "Check that it matches the driver.")
+            raise UnavailableError(
+                f"CUPTI refused to trace (error {max(statuses)}).",
+                "Check that it matches the driver.",
+            )
         _origin()
         yield found
     finally:

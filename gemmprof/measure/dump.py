@@ -71,7 +71,9 @@ def _launches(case: Case, binding: Binding, cc: str | None) -> list[CompiledLaun
     with blaming(name):
         if backend == "cuda":
             cuda_offline.intercept(cc or _local_cc(case))
-            return cuda_offline.compile_launches(binding, operand_count(binding), cc or _local_cc(case))
+            return cuda_offline.compile_launches(
+                binding, operand_count(binding), cc or _local_cc(case)
+            )
     raise InputError(
         f"{name} is not a numba.cuda or Triton kernel.",
         f"On a GPU, `gemmprof ncu --kernel {name}` shows what it launches.",

@@ -98,7 +98,13 @@ def add_activity(run: Run, subject: Subject) -> None:
     run.activity = activity = nvml.watch(subject, subject.backend.bus_id(), run.time.median_s)
     if activity.other_processes:
         others = f"{activity.other_processes} other process{'es' * (activity.other_processes > 1)}"
-        run.warnings.append(f"The GPU is shared with {others}, which can slow the kernel. See `nvidia-smi`.")
+        run.warnings.append(
+            f"The GPU is shared with {others}, which can slow the kernel. See `nvidia-smi`."
+        )
     if activity.throttled:
-        clock = f" to {units.figure(activity.sm_clock_hz / 1e9)} GHz" if activity.sm_clock_hz else ""
-        run.warnings.append(f"Run back to back, it is throttled{clock} by {' and '.join(activity.throttled)}.")
+        clock = (
+            f" to {units.figure(activity.sm_clock_hz / 1e9)} GHz" if activity.sm_clock_hz else ""
+        )
+        run.warnings.append(
+            f"Run back to back, it is throttled{clock} by {' and '.join(activity.throttled)}."
+        )

@@ -45,7 +45,10 @@ def evidence(case: Case) -> Evidence:
         found.one_thread_s = _on_one_thread(subject)
     if simulator := add_simulated(run, subject):
         _add_compiled(found, simulator)
-        row = max((n * subject.problem.format.itemsize for n in (subject.problem.N, subject.problem.K)), key=lambda n: n & -n)
+        row = max(
+            (n * subject.problem.format.itemsize for n in (subject.problem.N, subject.problem.K)),
+            key=lambda n: n & -n,
+        )
         if row % CONFLICT_BYTES == 0:
             found.padded = simulator.run(pad_every=row & -row)
     derive(run.counters)
@@ -91,14 +94,18 @@ def _add_wide_lines(found: Evidence, subject: Subject) -> None:
     cc = found.run.machine.gpu and found.run.machine.gpu.cc
     try:
         cuda_offline.intercept(cc)
-        launches = cuda_offline.compile_launches(subject.binding, operand_count(subject.binding), cc or "")
+        launches = cuda_offline.compile_launches(
+            subject.binding, operand_count(subject.binding), cc or ""
+        )
     except Exception as error:  # a launcher may need real device arrays; the other rules still hold
         found.run.warnings.append(f"Its PTX could not be read: {str(error).partition(chr(10))[0]}")
         return
     for launch in launches:
         files = dict(re.findall(r'\.file\s+(\d+)\s+"([^"]+)"', launch.stages["ptx"]))
         place = found.home
-        for match in re.finditer(r"\.loc\s+(\d+) (\d+)|\b(?:fma|add|sub|mul)\.(?:rn\.)?f64", launch.stages["ptx"]):
+        for match in re.finditer(
+            r"\.loc\s+(\d+) (\d+)|\b(?:fma|add|sub|mul)\.(?:rn\.)?f64", launch.stages["ptx"]
+        ):
             if match[1]:
                 place = (files.get(match[1], ""), int(match[2]))
             else:
@@ -121,10 +128,16 @@ def _add_compiled(found: Evidence, simulator: Simulator) -> None:
     """What the types and the optimised control flow show."""
     for function in hooks.compiled:
         checked = function.targetoptions.get("boundscheck", function.targetoptions.get("debug"))
-        found.bounds_checked |= bool(checked if numba.config.BOUNDSCHECK is None else numba.config.BOUNDSCHECK)
+        found.bounds_checked |= bool(
+            checked if numba.config.BOUNDSCHECK is None else numba.config.BOUNDSCHECK
+        )
         for result in function.overloads.values():
             types = getattr(result.type_annotation, "typemap", None) or {}
-            names = {name.partition(".")[0] for name, kind in types.items() if getattr(kind, "layout", "") == "A"}
+            names = {
+                name.partition(".")[0]
+                for name, kind in types.items()
+                if getattr(kind, "layout", "") == "A"
+            }
             loose = sorted(name for name in names if name.isidentifier() and name != "arg")
             found.any_layout.setdefault(function.py_func.__code__.co_filename, []).extend(loose)
 

@@ -101,7 +101,7 @@ def reachable(function: Any) -> list[Any]:
     found, queue = {id(function): function}, [function]
     while queue:
         current = python_function(queue.pop())
-        if current is None or "site-packages" in current.__code__.co_filename and len(found) > 1:
+        if current is None or ("site-packages" in current.__code__.co_filename and len(found) > 1):
             continue
         values = [current.__globals__.get(name) for name in names_in(current.__code__)]
         values += [cell.cell_contents for cell in current.__closure__ or () if _filled(cell)]

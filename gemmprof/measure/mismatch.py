@@ -23,7 +23,9 @@ def describe_mismatch(
     index = ", ".join(map(str, (product, *place) if problem.batch > 1 else place))
     text = f"C[{index}] is {float(c[place]):.8g}; it should be {expected:.8g}."
     affordable = min(SURVEY_FLOPS // (2 * problem.K), SURVEY_ELEMENTS) // problem.N
-    rows = np.unique([place[0], *np.linspace(0, problem.M - 1, min(problem.M, affordable), dtype=int)])
+    rows = np.unique(
+        [place[0], *np.linspace(0, problem.M - 1, min(problem.M, affordable), dtype=int)]
+    )
     precision = np.float64 if c.itemsize == 8 else np.float32
     a, b, got = (np.asarray(array, precision) for array in (a, b, c[rows]))
     want = a[rows] + b[rows] if problem.op == "add" else a[rows] @ b

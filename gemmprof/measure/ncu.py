@@ -1,22 +1,17 @@
 """Run Nsight Compute, and read its report."""
 
-import contextlib
-import sys
 import tempfile
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
 from ..compiler import toolkit
 from ..core import progress
 from ..core.errors import InputError, KernelError, UnavailableError
-from ..core.gpu import LineMetrics
 from ..core.run import Run
 from ..core.settings import Case
 from ..core.storage import write_atomic
-from ..readers.ncu import read_launches
-from ..readers.ncu_metrics import METRICS, STALL, Launch, run_of
+from ..readers.ncu_metrics import METRICS, STALL, run_of
 from .ncu_report import read_report
 from .process import Worker, environment
 from .tools import Finished, run_program, worker_command, worker_result
@@ -26,7 +21,8 @@ RANGE = "gemmprof@measure/"
 STALLS = f"regex:{STALL.format('.*')}"
 DEFAULT_METRICS = (*(names[0] for names in METRICS.values()), STALLS)
 PERMISSION = (
-    "Run as root, or have an administrator set `options nvidia NVreg_RestrictProfilingToAdminUsers=0` "
+    "Run as root, or have an administrator set `options nvidia "
+    "NVreg_RestrictProfilingToAdminUsers=0` "
     "in /etc/modprobe.d and reboot. A container also needs --cap-add SYS_ADMIN."
 )
 
@@ -65,7 +61,9 @@ def find() -> str:
     )
 
 
-def command(ncu: str, choice: Choice, report: Path, target: Sequence[str], case: Case | None) -> list[str]:
+def command(
+    ncu: str, choice: Choice, report: Path, target: Sequence[str], case: Case | None
+) -> list[str]:
     ranged = ["--nvtx", "--nvtx-include", RANGE] if case else []
     # ncu empties the caches before each pass unless told not to; the timed calls had warm ones.
     caches = ["--cache-control", "none"] if case and not case.settings.cold else []
@@ -94,7 +92,11 @@ def profile(
         profiled = run_of(read_report(report))
         if choice.lines:
             with Worker({}) as worker:
-                for launch, lines in zip(profiled.launches, worker.call("measure.ncu_report:line_metrics", str(report)), strict=False):
+                for launch, lines in zip(
+                    profiled.launches,
+                    worker.call("measure.ncu_report:line_metrics", str(report)),
+                    strict=False,
+                ):
                     launch.lines = lines
         if keep:
             write_atomic(keep, report.read_bytes())
@@ -112,16 +114,31 @@ def add_profile(run: Run, profiled: Run) -> Run:
 
 def _check_permission(finished: Finished) -> None:
     if "ERR_NVGPUCTRPERM" in finished.output:
-        raise UnavailableError("The driver refuses access to the GPU's counters (ERR_NVGPUCTRPERM).", PERMISSION)
+        raise UnavailableError(
+            "The driver refuses access to the GPU's counters (ERR_NVGPUCTRPERM).", PERMISSION
+        )
 
 
 def _failure(finished: Finished, started: bool) -> Exception:
     errors = [line for line in finished.output.splitlines() if line.startswith("==ERROR==")]
     said = "\n".join(errors[:3]) or finished.tail()
-    if any(word in said for word in ("Failed to find metric", "did not match", "option", "Invalid")) or "No metrics to collect" in finished.output:
-        return InputError(f"ncu refused its options:\n{said}", "`ncu --list-sets` and `--query-metrics` list what exists.")
+    if (
+        any(
+            word in said for word in ("Failed to find metric", "did not match", "option", "Invalid")
+        )
+        or "No metrics to collect" in finished.output
+    ):
+        return InputError(
+            f"ncu refused its options:\n{said}",
+            "`ncu --list-sets` and `--query-metrics` list what exists.",
+        )
     if "returned an error code" in said and len(errors) == 1:
         return KernelError(f"The program failed under ncu:\n{finished.tail()}")
     if started and not errors:
-        return InputError("ncu profiled no kernel.", "Check --kernel-name, --launch-skip, and that the program uses CUDA.")
-    return UnavailableError(f"ncu could not profile here:\n{said}", "Check that it supports this GPU and driver.")
+        return InputError(
+            "ncu profiled no kernel.",
+            "Check --kernel-name, --launch-skip, and that the program uses CUDA.",
+        )
+    return UnavailableError(
+        f"ncu could not profile here:\n{said}", "Check that it supports this GPU and driver."
+    )

@@ -31,10 +31,15 @@ def read_report(report: Path) -> list[Launch]:
             found: list[Launch] = worker.call("measure.ncu_report:launches_by_module", str(report))
         return found
     flags = ["--import", str(report.resolve()), "--page", "raw", "--csv", "--print-units", "base"]
-    done = subprocess.run([toolkit.find_all("ncu")[0], *flags], capture_output=True, text=True, errors="replace")
+    done = subprocess.run(
+        [toolkit.find_all("ncu")[0], *flags], capture_output=True, text=True, errors="replace"
+    )
     launches = None if done.returncode else read_launches(done.stdout, str(report))
     if not launches:
-        raise InputError(f"ncu cannot read {report}: {done.stdout.strip()[:300]}", "Use an ncu as new as the one that wrote it.")
+        raise InputError(
+            f"ncu cannot read {report}: {done.stdout.strip()[:300]}",
+            "Use an ncu as new as the one that wrote it.",
+        )
     return launches
 
 
@@ -81,7 +86,9 @@ def line_metrics(report: str) -> list[list[LineMetrics]]:
             for n in range(metric.num_instances() if addresses else 0):
                 if value := metric.as_uint64(n):
                     source = action.source_info(addresses.as_uint64(n))  # type: ignore[union-attr]
-                    sums = lines.setdefault((source.file_name(), source.line()) if source else ("", 0), {})
+                    sums = lines.setdefault(
+                        (source.file_name(), source.line()) if source else ("", 0), {}
+                    )
                     sums[ours] = sums.get(ours, 0) + value
         launches.append([LineMetrics(*place, sums) for place, sums in sorted(lines.items())])
     return launches

@@ -33,7 +33,11 @@ def command(nsys: str, stem: Path, target: Sequence[str], ranged: bool) -> list[
         "--capture-range-end=stop",
         "--env-var=NSYS_NVTX_PROFILER_REGISTER_ONLY=0",
     ]
-    output = ["--export=sqlite", "--force-overwrite=true", f"--output={str(stem).replace('%', '%%')}"]
+    output = [
+        "--export=sqlite",
+        "--force-overwrite=true",
+        f"--output={str(stem).replace('%', '%%')}",
+    ]
     quiet = ["--sample=none", "--cpuctxsw=none"]
     return [nsys, "profile", f"--trace={TRACED}", *quiet, *capture * ranged, *output, *target]
 
@@ -58,10 +62,14 @@ def profile(
                 "nsys recorded a trace but could not convert it: its importer does not start."
                 if unconverted
                 else f"nsys made no report:\n{finished.tail()}",
-                "The importer needs libdw (`apt install libdw1`)." if unconverted else "Check `nsys status -e`.",
+                "The importer needs libdw (`apt install libdw1`)."
+                if unconverted
+                else "Check `nsys status -e`.",
             )
         if finished.status and not run:
-            raise KernelError(f"The program exited with status {finished.status}:\n{finished.tail()}")
+            raise KernelError(
+                f"The program exited with status {finished.status}:\n{finished.tail()}"
+            )
         for suffix in (".nsys-rep", ".sqlite") if keep else ():
             write_atomic(keep.with_suffix(suffix), stem.with_suffix(suffix).read_bytes())  # type: ignore[union-attr]
         return run, read_spans(export), finished.output

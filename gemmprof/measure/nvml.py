@@ -1,5 +1,6 @@
 """Clocks, power, memory and throttling, from NVML while the kernel runs."""
 
+import itertools
 import statistics
 import threading
 import time
@@ -24,7 +25,9 @@ def watch(subject: Subject, bus_id: str, call_s: float) -> GpuActivity:
     try:
         import pynvml as nvml
     except ImportError:
-        return GpuActivity(source="unavailable", reason=f"nvidia-ml-py is missing. {install_hint('cuda13')}")
+        return GpuActivity(
+            source="unavailable", reason=f"nvidia-ml-py is missing. {install_hint('cuda13')}"
+        )
 
     def ask(question: Callable[..., Any], *arguments: Any) -> Any:
         try:
@@ -72,15 +75,24 @@ def watch(subject: Subject, bus_id: str, call_s: float) -> GpuActivity:
         return statistics.median(values) * factor if values else None
 
     # The energy counter moves in steps, so take the moments at which it moved.
-    steps = [new[:2] for old, new in zip(steady, steady[1:], strict=False) if new[1] != old[1]]
-    power = (steps[-1][1] - steps[0][1]) / 1e3 / (steps[-1][0] - steps[0][0]) if len(steps) > 2 else typical(2, 1e-3)
-    memory, processes = ask(nvml.nvmlDeviceGetMemoryInfo), ask(nvml.nvmlDeviceGetComputeRunningProcesses)
+    steps = [new[:2] for old, new in itertools.pairwise(steady) if new[1] != old[1]]
+    power = (
+        (steps[-1][1] - steps[0][1]) / 1e3 / (steps[-1][0] - steps[0][0])
+        if len(steps) > 2
+        else typical(2, 1e-3)
+    )
+    memory, processes = (
+        ask(nvml.nvmlDeviceGetMemoryInfo),
+        ask(nvml.nvmlDeviceGetComputeRunningProcesses),
+    )
     return GpuActivity(
         sm_clock_hz=typical(3, 1e6),
         memory_clock_hz=typical(4, 1e6),
         power_w=power,
         memory_used_bytes=memory and memory.used,
-        throttled=sorted({why for bit, why in THROTTLES.items() for r in steady if bit & (r[5] or 0)}),
+        throttled=sorted(
+            {why for bit, why in THROTTLES.items() for r in steady if bit & (r[5] or 0)}
+        ),
         gflop_per_joule=power and subject.problem.flops * calls / elapsed / power / 1e9,
         other_processes=None if processes is None else max(0, len(processes) - 1),
     )

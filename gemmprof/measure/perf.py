@@ -55,7 +55,9 @@ def measure(case: Case) -> tuple[Run, Subject]:
         median = peer.timing().median_s
         assert run.time
         ratio = median / run.time.median_s
-        run.baseline = Baseline(peer.subject.kernel.name, median, subject.problem.flops / median / 1e9, ratio)
+        run.baseline = Baseline(
+            peer.subject.kernel.name, median, subject.problem.flops / median / 1e9, ratio
+        )
     if counters:
         run.counters = count(series, counters)
     if run.machine.gpu:

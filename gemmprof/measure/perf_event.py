@@ -28,7 +28,11 @@ _SOFTWARE = (
     "alignment-faults emulation-faults"
 )
 _CACHES = ("L1-dcache", "L1-icache", "LLC", "dTLB", "iTLB", "branch", "node")
-_OPERATIONS = (("loads", "load-misses"), ("stores", "store-misses"), ("prefetches", "prefetch-misses"))
+_OPERATIONS = (
+    ("loads", "load-misses"),
+    ("stores", "store-misses"),
+    ("prefetches", "prefetch-misses"),
+)
 GENERIC = {
     **{name: (HARDWARE, number) for number, name in enumerate(_HARDWARE.split())},
     **{name: (SOFTWARE, number) for number, name in enumerate(_SOFTWARE.split())},
@@ -123,7 +127,9 @@ def open_event(
     size, close_on_exec = 128, 8
     fields = struct.pack("IIQQQQQ", code[0], size, code[1], period, sample_type, WITH_TIMES, flags)
     attribute = ctypes.create_string_buffer(fields, size)
-    numbers = [ctypes.c_long(n) for n in (SYSCALLS[platform.machine()], thread, -1, -1, close_on_exec)]
+    numbers = [
+        ctypes.c_long(n) for n in (SYSCALLS[platform.machine()], thread, -1, -1, close_on_exec)
+    ]
     descriptor = _libc().syscall(numbers[0], attribute, *numbers[1:])
     if descriptor < 0:
         raise OSError(ctypes.get_errno(), os.strerror(ctypes.get_errno()))

@@ -20,7 +20,10 @@ TRACED_CALLS = 5
 def _verified(case: Case) -> tuple[Subject, Run]:
     subject = Subject(case)
     if subject.backend.memory != "cuda":
-        raise InputError(f"{subject.kernel.name} is not a CUDA kernel.", "Use `gemmprof perf` or `explain` for it.")
+        raise InputError(
+            f"{subject.kernel.name} is not a CUDA kernel.",
+            "Use `gemmprof perf` or `explain` for it.",
+        )
     return subject, start_run(subject, subject.first_check())
 
 
@@ -51,7 +54,12 @@ def _stages(subject: Subject) -> list[tuple[str, str, Callable[[], Any], int | N
         ("upload", "copy", upload, sent),
         ("warm-up", "kernel", subject.call, None),
         ("measure", "kernel", lambda: [subject.call() for _ in range(calls)], None),
-        ("download", "copy", lambda: backend.download_into(operands.arrays[2], result), result.nbytes),
+        (
+            "download",
+            "copy",
+            lambda: backend.download_into(operands.arrays[2], result),
+            result.nbytes,
+        ),
     ]
 
 
@@ -69,7 +77,9 @@ def whole_use(case: Case) -> Run:
 
 def trace(case: Case, events: bool) -> Timeline:
     subject, run = _verified(case)
-    timeline = Timeline(title=f"{run.label}, {run.problem}", source="hardware: CUPTI", spans=[], run=run)
+    timeline = Timeline(
+        title=f"{run.label}, {run.problem}", source="hardware: CUPTI", spans=[], run=run
+    )
     if not run.verification.passed:
         return timeline
     step(f"tracing {run.kernel}", kernel=True)
@@ -78,7 +88,10 @@ def trace(case: Case, events: bool) -> Timeline:
         try:
             spans = [] if events else stack.enter_context(cupti.recording())
         except UnavailableError as error:
-            timeline.warnings.append(f"Traced with events, which see stages rather than kernels: {error.cause} {error.remedy}")
+            timeline.warnings.append(
+                f"Traced with events, which see stages rather than kernels: {error.cause} "
+                f"{error.remedy}"
+            )
             events, spans = True, []
         clock = time.perf_counter if events else cupti.now
         if not events:  # CUPTI sets itself up at the first launch
@@ -90,7 +103,9 @@ def trace(case: Case, events: bool) -> Timeline:
                 if events:
                     start = clock()
                     title = run.kernel if kind == "kernel" else name
-                    spans.append(Span(title, kind, start, subject.backend.span(action), "GPU", moved))
+                    spans.append(
+                        Span(title, kind, start, subject.backend.span(action), "GPU", moved)
+                    )
                 else:
                     action()
                 subject.backend.synchronize()

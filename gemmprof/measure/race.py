@@ -25,7 +25,9 @@ def race(cases: Sequence[Case], worker: Worker | None = None) -> list[Entrant]:
         groups: dict[str, list[Case]] = {}
         for case in cases:
             groups.setdefault(str(case.settings.environment), []).append(case)
-        workers = {k: worker or stack.enter_context(Worker(environment(*g))) for k, g in groups.items()}
+        workers = {
+            k: worker or stack.enter_context(Worker(environment(*g))) for k, g in groups.items()
+        }
 
         def call(task: str, index: int, *args: object) -> Run:
             settings = cases[index].settings
@@ -33,7 +35,9 @@ def race(cases: Sequence[Case], worker: Worker | None = None) -> list[Entrant]:
             return own.call(f"measure.session:{task}", index, *args, timeout=settings.timeout)  # type: ignore[no-any-return]
 
         # --reps is the number of rounds here.
-        entrants = [Entrant(call("open_case", n, case.but(reps=None)), []) for n, case in enumerate(cases)]
+        entrants = [
+            Entrant(call("open_case", n, case.but(reps=None)), []) for n, case in enumerate(cases)
+        ]
         order = [n for n, entrant in enumerate(entrants) if entrant.run.verification.passed]
         for one in workers.values():
             one.call("measure.session:begin")
@@ -56,5 +60,7 @@ def _done(entrants: list[Entrant], case: Case, spent_s: float) -> bool:
         return rounds >= case.settings.reps
     if spent_s >= case.settings.budget or rounds >= MOST_ROUNDS:
         return rounds >= FEWEST_ROUNDS
-    ratios = [[a / b for a, b in zip(first, e.rounds, strict=True)] for e in entrants[1:]] or [first]
+    ratios = [[a / b for a, b in zip(first, e.rounds, strict=True)] for e in entrants[1:]] or [
+        first
+    ]
     return rounds >= ENOUGH_ROUNDS and all(relative_width(values) <= TIGHT for values in ratios)

@@ -15,7 +15,18 @@ from .timing import Series
 
 WIDE = 0.03  # an interval that could hide a difference worth having
 DRIFT = 0.10
-ALREADY_RECORDED = ("M", "K", "batch", "dtype", "op", "params", "threads", "baseline", "lenient", "tuned")
+ALREADY_RECORDED = (
+    "M",
+    "K",
+    "batch",
+    "dtype",
+    "op",
+    "params",
+    "threads",
+    "baseline",
+    "lenient",
+    "tuned",
+)
 
 
 def start_run(subject: Subject, verdict: Verification) -> Run:

@@ -50,7 +50,10 @@ class AddressSampler:
         addresses: Counter[int] = Counter()
         for ring in self._rings:
             with ring:
-                at, end = mmap.PAGESIZE, mmap.PAGESIZE + struct.unpack_from("Q", ring, HEAD_OFFSET)[0]
+                at, end = (
+                    mmap.PAGESIZE,
+                    mmap.PAGESIZE + struct.unpack_from("Q", ring, HEAD_OFFSET)[0],
+                )
                 while at + RECORD_BYTES <= min(end, len(ring)):
                     kind, _, size, address = struct.unpack_from("IHHQ", ring, at)
                     addresses[address] += kind == RECORD_SAMPLE

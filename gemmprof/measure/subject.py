@@ -75,7 +75,9 @@ class Subject:
         step("making the inputs")
         key = (self.backend.memory, settings.device, self.problem, settings.seed)
         with self.blamed():
-            self.operands = _operands.get(key) or Operands(self.backend, self.problem, settings.seed)
+            self.operands = _operands.get(key) or Operands(
+                self.backend, self.problem, settings.seed
+            )
             _operands[key] = self.operands
             self._returns = operand_count(self.binding) == 2
             self.call = self._bind()

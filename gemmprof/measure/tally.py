@@ -13,9 +13,15 @@ from . import cache_kernel as k
 from .cache_model import CacheModel
 
 OPERANDS = ("A", "B", "C", "other")
-MAIN_COUNTERS = (
-    "L1-dcache-loads L1-dcache-load-misses L2-loads L2-load-misses LLC-loads LLC-load-misses fp-ops"
-).split()
+MAIN_COUNTERS = [
+    "L1-dcache-loads",
+    "L1-dcache-load-misses",
+    "L2-loads",
+    "L2-load-misses",
+    "LLC-loads",
+    "LLC-load-misses",
+    "fp-ops",
+]
 
 
 def simulation(program: Program, model: CacheModel) -> Simulation:
@@ -90,7 +96,9 @@ def _note_strides(program: Program, model: CacheModel, lines: dict[Place, LineCo
         if key[-1] is not None and site.unit != 64:
             step = abs(key[-1]) // (1 if site.counter is not None else copies[key])
             weight = model.counters[site.block if site.counter is None else site.counter]
-            votes.setdefault((site.place, key[3]), Tally())[step * (step > 2 * site.size)] += int(weight)
+            votes.setdefault((site.place, key[3]), Tally())[step * (step > 2 * site.size)] += int(
+                weight
+            )
     for (place, name), steps in votes.items():
         if place in lines and (step := steps.most_common(1)[0][0]):
             lines[place].strides[name] = step
@@ -119,11 +127,15 @@ def counters(result: Simulation, problem: Problem) -> dict[str, Counter]:
 
     found = {"L1-dcache-loads": counted(total.loads), "L1-dcache-stores": counted(total.stores)}
     names = [("L1-dcache", 0), *[("L2", 1)] * (len(levels) > 1), ("LLC", len(levels) - 1)]
-    load_misses = {level: count - total.store_misses.get(level, 0) for level, count in total.misses.items()}
+    load_misses = {
+        level: count - total.store_misses.get(level, 0) for level, count in total.misses.items()
+    }
     for name, index in names:
         level = levels[index]
         if index:
-            found[f"{name}-loads"] = simulated(load_misses.get(levels[index - 1], 0), levels[index - 1])
+            found[f"{name}-loads"] = simulated(
+                load_misses.get(levels[index - 1], 0), levels[index - 1]
+            )
         found[f"{name}-load-misses"] = simulated(load_misses.get(level, 0), level)
         found[f"{name}-store-misses"] = simulated(total.store_misses.get(level, 0), level)
     found["dTLB-load-misses"] = simulated(load_misses.get("TLB", 0), "TLB")

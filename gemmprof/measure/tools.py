@@ -31,7 +31,9 @@ class Finished:
         return "\n".join([line for line in self.output.splitlines() if line.strip()][-lines:])
 
 
-def run_program(command: Sequence[str], timeout: float, env: Mapping[str, str] | None = None) -> Finished:
+def run_program(
+    command: Sequence[str], timeout: float, env: Mapping[str, str] | None = None
+) -> Finished:
     with tempfile.TemporaryFile() as log:
         began = time.perf_counter()
         try:
@@ -40,7 +42,9 @@ def run_program(command: Sequence[str], timeout: float, env: Mapping[str, str] |
                 env={**os.environ, **(env or {})}, start_new_session=True,
             )  # fmt: skip
         except OSError as error:
-            raise UnavailableError(f"Cannot run {command[0]}: {error.strerror}.", "Check its path.") from error
+            raise UnavailableError(
+                f"Cannot run {command[0]}: {error.strerror}.", "Check its path."
+            ) from error
         try:
             status = _wait(process, timeout)
         finally:
@@ -62,7 +66,12 @@ def _wait(process: subprocess.Popen[bytes], timeout: float) -> int:
 
 
 def worker_command(task: str, case: Case, result: Path | None) -> list[str]:
-    return [*WORKER, f"measure.profiled:{task}", job.encode(case), *([str(result)] if result else [])]
+    return [
+        *WORKER,
+        f"measure.profiled:{task}",
+        job.encode(case),
+        *([str(result)] if result else []),
+    ]
 
 
 def worker_result(result: Path) -> Any:

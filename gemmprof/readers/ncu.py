@@ -10,7 +10,8 @@ from .numbers import Numbers
 from .table import Table, find_table, key
 
 _LAUNCH = re.compile(
-    r"\s*(?P<name>\S.*?) \((?P<grid>[\d, ]+)\)x\((?P<block>[\d, ]+)\), Context \d+, Stream \d+(?:, Device \d+, CC (?P<cc>[\d.]+))?"
+    r"\s*(?P<name>\S.*?) \((?P<grid>[\d, ]+)\)x\((?P<block>[\d, ]+)\), Context \d+, Stream "
+    r"\d+(?:, Device \d+, CC (?P<cc>[\d.]+))?"
     r"|\s*(?P<old>\S.*?), \d{4}-\w{3}-\d\d [\d:]+, Context \d+, Stream \d+"
 )
 _RULE = re.compile(r"\s*-{4,}(?: -+){1,2}\s*")
@@ -25,7 +26,9 @@ def read_ncu(text: str, name: str) -> list[Run] | None:
 def read_launches(text: str, name: str) -> list[Launch] | None:
     table = find_table(text, name, lambda keys: {"id", "kernelname"} <= keys)
     if table:
-        launches = _details(table, name) if table.column("Metric Value") is not None else _raw(table, name)
+        launches = (
+            _details(table, name) if table.column("Metric Value") is not None else _raw(table, name)
+        )
     elif re.search(r", Context \d+, Stream \d+", text):
         launches = _text(text, name)
     elif found := re.search(r"(?m)^==(?:ERROR|WARNING)== (.*)", text):
@@ -43,7 +46,9 @@ def _rows(table: Table, name: str, needed: int) -> Iterator[list[str]]:
     for number, row in table.rows:
         if len(row) > max(1, identity) and re.fullmatch(r"\d+([.,]0+)?", row[identity]):
             if len(row) < needed:
-                raise InputError(f"{name}, line {number}: the row is cut short.", "Export it again.")
+                raise InputError(
+                    f"{name}, line {number}: the row is cut short.", "Export it again."
+                )
             yield row
 
 
@@ -52,7 +57,9 @@ def _launch(table: Table, row: list[str]) -> Launch:
         index = table.column(column)
         return row[index] if index is not None and index < len(row) else ""
 
-    return Launch.of(cell("Kernel Name"), cell("Grid Size"), cell("Block Size"), cell("CC"), cell("Device"))
+    return Launch.of(
+        cell("Kernel Name"), cell("Grid Size"), cell("Block Size"), cell("CC"), cell("Device")
+    )
 
 
 def _details(table: Table, name: str) -> list[Launch]:
@@ -76,7 +83,11 @@ def _raw(table: Table, name: str) -> list[Launch]:
     if not unit_rows:
         raise InputError(f"{name} has no row of units under its header.", "Export it again.")
     units = unit_rows[0] + [""] * len(table.header)
-    metrics = [(n, column) for n, column in enumerate(table.header) if "__" in column or column.lower().startswith("memory_")]
+    metrics = [
+        (n, column)
+        for n, column in enumerate(table.header)
+        if "__" in column or column.lower().startswith("memory_")
+    ]
     rows = list(_rows(table, name, metrics[-1][0] + 1 if metrics else 0))
     numbers = Numbers(name, (row[n] for row in rows for n, _ in metrics), table.likely_decimal)
     launches = [_launch(table, row) for row in rows]
@@ -92,7 +103,9 @@ def _text(text: str, name: str) -> list[Launch]:
     edges: tuple[int, int] | None = None
     for line in text.split("\n"):
         if ", Context " in line and (start := _LAUNCH.match(line)):
-            launch = Launch.of(start["name"] or start["old"], start["grid"], start["block"], start["cc"], "")
+            launch = Launch.of(
+                start["name"] or start["old"], start["grid"], start["block"], start["cc"], ""
+            )
             found.append((launch, []))
             edges = None
         elif _RULE.fullmatch(line):
@@ -104,7 +117,10 @@ def _text(text: str, name: str) -> list[Launch]:
             cells = line[: edges[0]], line[edges[0] : edges[1]], line[edges[1] :]
             found[-1][1].append((cells[0].strip(), cells[1].strip(), cells[2].strip()))
     if edges and found[-1][1:] and not _RULE.fullmatch(text.rstrip().rpartition("\n")[2]):
-        raise InputError(f"{name} breaks off within a table, at line {text.count(chr(10)) + 1}.", "Export it again.")
+        raise InputError(
+            f"{name} breaks off within a table, at line {text.count(chr(10)) + 1}.",
+            "Export it again.",
+        )
     numbers = Numbers(name, (cells[2] for _, rows in found for cells in rows), ".")
     for launch, rows in found:
         for metric, unit, value in rows:

@@ -18,8 +18,17 @@ _MEMORY = "l1tex__t_{}_pipe_lsu_mem_{}.sum"
 # Our name: ncu's metric, then its labels on the details page, new and old.
 METRICS = {
     "duration": ("gpu__time_duration.sum", "Duration"),
-    "sm-throughput-pct": (f"sm__throughput.{_PEAK}", "Compute (SM) Throughput", "Compute (SM) [%]", "SM [%]"),
-    "memory-throughput-pct": (f"gpu__compute_memory_throughput.{_PEAK}", "Memory Throughput", "Memory [%]"),
+    "sm-throughput-pct": (
+        f"sm__throughput.{_PEAK}",
+        "Compute (SM) Throughput",
+        "Compute (SM) [%]",
+        "SM [%]",
+    ),
+    "memory-throughput-pct": (
+        f"gpu__compute_memory_throughput.{_PEAK}",
+        "Memory Throughput",
+        "Memory [%]",
+    ),
     "dram-read-bytes": ("dram__bytes_read.sum",),
     "dram-write-bytes": ("dram__bytes_write.sum",),
     "l2-sectors": ("lts__t_sectors.sum",),
@@ -31,13 +40,25 @@ METRICS = {
     "local-store-sectors": (_MEMORY.format("sectors", "local_op_st"),),
     "shared-wavefronts": ("l1tex__data_pipe_lsu_wavefronts_mem_shared.sum",),
     "bank-conflicts": ("l1tex__data_bank_conflicts_pipe_lsu_mem_shared.sum",),
-    "achieved-occupancy-pct": ("sm__warps_active.avg.pct_of_peak_sustained_active", "Achieved Occupancy"),
-    "theoretical-occupancy-pct": ("sm__maximum_warps_per_active_cycle_pct", "Theoretical Occupancy"),
+    "achieved-occupancy-pct": (
+        "sm__warps_active.avg.pct_of_peak_sustained_active",
+        "Achieved Occupancy",
+    ),
+    "theoretical-occupancy-pct": (
+        "sm__maximum_warps_per_active_cycle_pct",
+        "Theoretical Occupancy",
+    ),
     "registers": ("launch__registers_per_thread", "Registers Per Thread"),
     "block-size": ("launch__block_size", "Block Size"),
     "grid-size": ("launch__grid_size", "Grid Size"),
-    "static-shared-bytes": ("launch__shared_mem_per_block_static", "Static Shared Memory Per Block"),
-    "dynamic-shared-bytes": ("launch__shared_mem_per_block_dynamic", "Dynamic Shared Memory Per Block"),
+    "static-shared-bytes": (
+        "launch__shared_mem_per_block_static",
+        "Static Shared Memory Per Block",
+    ),
+    "dynamic-shared-bytes": (
+        "launch__shared_mem_per_block_dynamic",
+        "Dynamic Shared Memory Per Block",
+    ),
     "waves": ("launch__waves_per_multiprocessor", "Waves Per SM"),
 }
 STALL = "smsp__average_warps_issue_stalled_{}_per_issue_active.ratio"
@@ -52,7 +73,16 @@ _OURS = {key(alias): name for name, aliases in (METRICS | _ALSO).items() for ali
 _SUMMED = ("duration", "bytes", "sectors", "requests", "wavefronts", "conflicts")
 SECTOR_BYTES, WAVEFRONT_BYTES = 32, 128
 
-_PREFIXES = {"": 1.0, "k": 1e3, "m": 1e6, "g": 1e9, "t": 1e12, "ki": 2.0**10, "mi": 2.0**20, "gi": 2.0**30}
+_PREFIXES = {
+    "": 1.0,
+    "k": 1e3,
+    "m": 1e6,
+    "g": 1e9,
+    "t": 1e12,
+    "ki": 2.0**10,
+    "mi": 2.0**20,
+    "gi": 2.0**30,
+}
 _SECONDS = {"": 1.0, "m": 1e-3, "u": 1e-6, "µ": 1e-6, "μ": 1e-6, "n": 1e-9}
 
 
@@ -74,23 +104,35 @@ class Launch:
     metrics: dict[str, float] = field(default_factory=dict)
 
     @classmethod
-    def of(cls, name: str, grid: str | None, block: str | None, cc: str | None, device: str) -> "Launch":
+    def of(
+        cls, name: str, grid: str | None, block: str | None, cc: str | None, device: str
+    ) -> "Launch":
         version = re.match(r"(\d+)(?:[.,](\d))?", cc or "")
-        launch = cls(name, version and f"{version[1]}.{version[2] or 0}", None if device.isdigit() else device or None)
+        launch = cls(
+            name,
+            version and f"{version[1]}.{version[2] or 0}",
+            None if device.isdigit() else device or None,
+        )
         for metric, shape in (("grid-size", grid), ("block-size", block)):
             if shape and (sizes := re.findall(r"\d{1,12}", shape)[:3]):
                 launch.metrics[metric] = math.prod(map(int, sizes))
         return launch
 
     def add(self, metric: str, unit: str, text: str, numbers: Numbers) -> None:
-        name = _OURS.get(key(metric), metric.lower() if "__" in metric or metric.lower().startswith("memory_") else metric)
+        name = _OURS.get(
+            key(metric),
+            metric.lower() if "__" in metric or metric.lower().startswith("memory_") else metric,
+        )
         if name == "device__attribute_display_name":
             self.device = text
         if name == "memory-throughput-pct" and "/" in unit:  # one label stands for two metrics
             name = "dram-bytes-per-second"
         if name in METRICS:
             if name == "duration" and not re.fullmatch(r"[muµμn]?(s|sec|seconds?)", unit.lower()):
-                raise InputError(f"{numbers.name}: the duration's unit is '{unit}'.", "Export it again with its units.")
+                raise InputError(
+                    f"{numbers.name}: the duration's unit is '{unit}'.",
+                    "Export it again with its units.",
+                )
             value = numbers.optional(text, metric, whole=name.endswith(("size", "requests")))
         else:
             value = numbers.lenient(text)
@@ -111,7 +153,10 @@ class Launch:
         if "l2-sectors" in m:
             m["L2-bytes"] = SECTOR_BYTES * m["l2-sectors"]
         if "load-sectors" in m and "shared-wavefronts" in m:  # L1 and shared memory are one unit
-            sectors = sum(m.get(f"{kind}-sectors", 0) for kind in ("load", "store", "local-load", "local-store"))
+            sectors = sum(
+                m.get(f"{kind}-sectors", 0)
+                for kind in ("load", "store", "local-load", "local-store")
+            )
             m["L1-bytes"] = SECTOR_BYTES * sectors + WAVEFRONT_BYTES * m["shared-wavefronts"]
         if m.get("load-requests") and "load-sectors" in m:
             m["sectors-per-request"] = m["load-sectors"] / m["load-requests"]
@@ -142,7 +187,8 @@ class Launch:
         return Gpu(
             name=self.device or f"a GPU of compute capability {self.cc or 'unknown'}",
             memory_bytes=self.whole("device__attribute_total_memory"),
-            multiprocessors=self.whole("multiprocessors") or self.whole("device__attribute_multiprocessor_count"),
+            multiprocessors=self.whole("multiprocessors")
+            or self.whole("device__attribute_multiprocessor_count"),
             clock_hz=fact("clock_rate", 1e3) or self.metrics.get("sm-clock"),
             cc=self.cc,
             l2_bytes=self.whole("device__attribute_l2_cache_size"),

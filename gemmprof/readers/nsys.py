@@ -25,7 +25,9 @@ CLOCK = "nsys"
 
 def read_spans(path: Path) -> list[Span]:
     try:
-        with closing(sqlite3.connect(f"{path.resolve().as_uri()}?mode=ro&immutable=1", uri=True)) as db:
+        with closing(
+            sqlite3.connect(f"{path.resolve().as_uri()}?mode=ro&immutable=1", uri=True)
+        ) as db:
             db.row_factory = sqlite3.Row
             return list(_spans(db))
     except (sqlite3.Error, IndexError, KeyError, TypeError) as error:
@@ -43,7 +45,9 @@ def _spans(db: sqlite3.Connection) -> Iterator[Span]:
 
     def span(row: Any, name: str, kind: str, **more: Any) -> Span:
         track = "host" if kind == "range" else f"GPU {row['deviceId']} stream {row['streamId']}"
-        return Span(name, kind, row["start"] / 1e9, (row["end"] - row["start"]) / 1e9, track, **more)
+        return Span(
+            name, kind, row["start"] / 1e9, (row["end"] - row["start"]) / 1e9, track, **more
+        )
 
     names: dict[int, str] = {}
     for row in rows(KERNELS):
@@ -112,20 +116,46 @@ def read_stats(text: str, name: str) -> list[Run] | None:
 
     def seconds(number: int, row: list[str], *names: str) -> float | None:
         column = _timed_column(table, *names)
-        value = column and numbers.optional(row[column[0]], f"line {number}", whole=column[1] == 1e-9)
+        value = column and numbers.optional(
+            row[column[0]], f"line {number}", whole=column[1] == 1e-9
+        )
         return value * column[1] if value and column else None
 
     def count(number: int, row: list[str], *names: str) -> int | None:
-        values = [numbers.optional(row[c], f"line {number}", True) for n in names if (c := table.column(n)) is not None]
+        values = [
+            numbers.optional(row[c], f"line {number}", True)
+            for n in names
+            if (c := table.column(n)) is not None
+        ]
         return int(math.prod(filter(None, values))) if any(values) else None
 
     if table.column("Instances") is None:
         launches = [
-            (n, row, RunOccupancy(registers=count(n, row, "Reg/Trd"), threads=threads, blocks=count(n, row, "GrdX", "GrdY", "GrdZ")))
+            (
+                n,
+                row,
+                RunOccupancy(
+                    registers=count(n, row, "Reg/Trd"),
+                    threads=threads,
+                    blocks=count(n, row, "GrdX", "GrdY", "GrdZ"),
+                ),
+            )
             for n, row in rows
             if (threads := count(n, row, "BlkX", "BlkY", "BlkZ"))
         ]
-        return runs_of([Span(readable(row[title]), "kernel", 0, seconds(n, row, "duration") or 0, "", launch=launch) for n, row, launch in launches])
+        return runs_of(
+            [
+                Span(
+                    readable(row[title]),
+                    "kernel",
+                    0,
+                    seconds(n, row, "duration") or 0,
+                    "",
+                    launch=launch,
+                )
+                for n, row, launch in launches
+            ]
+        )
     return [
         Run(
             kernel=readable(row[title]),
@@ -133,5 +163,6 @@ def read_stats(text: str, name: str) -> list[Run] | None:
             counters={"launches": Counter(count(n, row, "Instances"), "counted", scope="process")},
         )
         for n, row in rows
-        if (typical := seconds(n, row, "med", "median", "avg", "average")) and not row[title].startswith("[CUDA mem")
+        if (typical := seconds(n, row, "med", "median", "avg", "average"))
+        and not row[title].startswith("[CUDA mem")
     ]

@@ -6,7 +6,20 @@ from collections.abc import Iterable
 
 from ..core.errors import InputError
 
-ABSENT = {"", "-", "--", "n/a", "na", "#n/a", "nan", "none", "null", "no data", "<not counted>", "<not supported>"}
+ABSENT = {
+    "",
+    "-",
+    "--",
+    "n/a",
+    "na",
+    "#n/a",
+    "nan",
+    "none",
+    "null",
+    "no data",
+    "<not counted>",
+    "<not supported>",
+}
 _PLAIN = re.compile(r"[+-]?(?:\d+\.?\d*|\.\d+)(?:e[+-]?\d+)?")
 _SPACERS = re.compile(r"(?<=\d)[ '\u2019\u2009_](?=\d{3}(?!\d))")
 _GROUPED = {
@@ -65,7 +78,10 @@ class Numbers:
                 "Save the file with no thousands separators and a decimal point.",
             )
         if not values or len(tidy) > 60:
-            raise InputError(f"{self.name}, {place}: '{text[:60]}' is not a number.", "Correct it, or leave it empty.")
+            raise InputError(
+                f"{self.name}, {place}: '{text[:60]}' is not a number.",
+                "Correct it, or leave it empty.",
+            )
         value = values.pop()
         return int(value) if value.is_integer() and abs(value) < 2**53 else value
 

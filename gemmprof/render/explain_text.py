@@ -19,7 +19,9 @@ def in_order(result: Explanation) -> list[tuple[str, list[SourceLine]]]:
 
 
 def miss_levels(result: Explanation) -> list[str]:
-    return [cache.name for cache in result.run.simulation.caches[:-1]] if result.run.simulation else []
+    return (
+        [cache.name for cache in result.run.simulation.caches[:-1]] if result.run.simulation else []
+    )
 
 
 def share_text(line: SourceLine) -> str:
@@ -30,11 +32,18 @@ def trial_text(trial: Trial) -> str:
     if trial.speedup is None:
         return f"{trial.change}: {trial.verdict}"
     interval = f" ({' to '.join(map(units.figure, trial.ci95))})" if trial.ci95 else ""
-    return f"{trial.change}: verified, {units.figure(trial.speedup)}x the speed{interval}, {trial.verdict}"
+    return (
+        f"{trial.change}: verified, {units.figure(trial.speedup)}x the speed{interval}, "
+        f"{trial.verdict}"
+    )
 
 
 def finding_title(finding: Finding) -> str:
-    cost = f", could save about {units.percent(round(finding.cost, 2))} (modelled)" if finding.cost >= 0.005 else ""
+    cost = (
+        f", could save about {units.percent(round(finding.cost, 2))} (modelled)"
+        if finding.cost >= 0.005
+        else ""
+    )
     return f"{finding.rule}, {os.path.basename(finding.file)}:{finding.line}{cost}"
 
 
@@ -48,14 +57,22 @@ def show_explanation(out: Console, result: Explanation) -> None:
         rows = [
             (
                 text(share_text(line), "bold red" * (line.share > 0.2)),
-                *(line.misses.get(level) and units.count(round(line.misses[level])) or "" for level in levels),
+                *(
+                    (line.misses.get(level) and units.count(round(line.misses[level]))) or ""
+                    for level in levels
+                ),
                 *[line.lanes] * bool(levels),
                 text(line.line, "dim"),
                 line.text,
             )
             for line in lines
         ]
-        headers = (">time", *(f">{level} miss" for level in levels), *[">lanes"] * bool(levels), ">")
+        headers = (
+            ">time",
+            *(f">{level} miss" for level in levels),
+            *[">lanes"] * bool(levels),
+            ">",
+        )
         out.print()
         out.print(table((*headers, os.path.basename(file)), rows))
     if result.elsewhere:

@@ -57,7 +57,12 @@ def _fold_straight_code(graph: Graph, view: View, hot: Loop | None) -> None:
     owner, counts = innermost(graph), dict[BlockId, int]()
     for above, block in graph.dominators:  # dominators come before the blocks below them
         same = owner.get(above) is owner.get(block) and (hot is None or owner.get(block) is not hot)
-        if same and above in view.shown_as and block in view.shown_as and block not in graph.exits[:8]:
+        if (
+            same
+            and above in view.shown_as
+            and block in view.shown_as
+            and block not in graph.exits[:8]
+        ):
             view.shown_as[block] = leader = view.shown_as[above]
             counts[leader] = counts.get(leader, 1) + 1
     view.summaries |= counts

@@ -43,7 +43,9 @@ def gpu_summary(run: Run) -> list[tuple[str, object]]:
     rows: list[tuple[str, object]] = []
     if (seen := run.occupancy) and seen.threads:
         parts = [
-            f"{seen.blocks:,} blocks of {seen.threads}" if seen.blocks else f"blocks of {seen.threads}",
+            f"{seen.blocks:,} blocks of {seen.threads}"
+            if seen.blocks
+            else f"blocks of {seen.threads}",
             seen.registers and f"{seen.registers} registers",
             seen.shared_bytes and f"{units.size(seen.shared_bytes)} shared",
             seen.theoretical_pct and f"occupancy {_pct(seen.theoretical_pct)} (modelled)",
@@ -52,8 +54,14 @@ def gpu_summary(run: Run) -> list[tuple[str, object]]:
     if moved := run.transfers:
 
         def copies(times: Copies) -> str:
-            pairs = (("upload", times.upload_s, moved.upload_bytes), ("download", times.download_s, moved.download_bytes))
-            return ", ".join(f"{name} {units.seconds(s)} ({units.figure(n / s / 1e9)} GB/s)" for name, s, n in pairs)
+            pairs = (
+                ("upload", times.upload_s, moved.upload_bytes),
+                ("download", times.download_s, moved.download_bytes),
+            )
+            return ", ".join(
+                f"{name} {units.seconds(s)} ({units.figure(n / s / 1e9)} GB/s)"
+                for name, s, n in pairs
+            )
 
         gains = [
             ("compute alone", moved.speedup_over_cpu),
@@ -86,7 +94,11 @@ def show_launches(out: Console, run: Run, requested: list[str]) -> None:
     launches = sorted(run.launches, key=lambda one: -one.metrics.get("duration", 0))[:MOST_COLUMNS]
     launches = [launch for launch in run.launches if any(launch is one for one in launches)]
     several, rows = len(run.launches) > 1, []
-    extra = {name: (name, units.count) for name in launches[0].metrics if any(name.startswith(r.lower()) for r in requested)}
+    extra = {
+        name: (name, units.count)
+        for name in launches[0].metrics
+        if any(name.startswith(r.lower()) for r in requested)
+    }
     for name, (label, show) in (ROWS | extra).items():
         values = [launch.metrics.get(name) for launch in launches]
         values += [run.counter("ncu-duration" if name == "duration" else name)] * several
@@ -94,7 +106,9 @@ def show_launches(out: Console, run: Run, requested: list[str]) -> None:
             rows.append((label, *("" if value is None else show(value) for value in values)))
     if any(launch.stalls for launch in launches):
         rows.append(("stalls, share of warp time", *map(_stalls, launches)))
-    names = [f">{launch.name[:40]}" for launch in launches] + [f">sum of {len(run.launches)}"] * several
+    names = [f">{launch.name[:40]}" for launch in launches] + [
+        f">sum of {len(run.launches)}"
+    ] * several
     out.print(table(("hardware counters", *names), rows))
 
 
@@ -109,7 +123,10 @@ def show_ncu(out: Console, result: Any) -> None:
         out.print(text(heading(result.run), "bold"))
         out.print(text(f"{verdict(result.run.verification)}\n"))
         show_launches(out, result.run, result.requested)
-        note = f"Collected in {units.seconds(result.collection_s)}. ncu replays each kernel, so its duration is not a speed: use `perf`."
+        note = (
+            f"Collected in {units.seconds(result.collection_s)}. ncu replays each kernel, so "
+            "its duration is not a speed: use `perf`."
+        )
         out.print(text(note, "dim"))
 
 
@@ -117,14 +134,33 @@ def _launch_facts(launch: LaunchOccupancy) -> list[tuple[str, object]]:
     own, waves = launch.resources, None
     if launch.waves and launch.tail_pct:
         last = "only" if launch.waves <= 1 else f"last of {math.ceil(launch.waves):,}"
-        waves = f"{launch.waves:,.2f}, of {launch.blocks:,} blocks on {launch.multiprocessors} SMs; the {last} is {launch.tail_pct:.0f}% full"
+        waves = (
+            f"{launch.waves:,.2f}, of {launch.blocks:,} blocks on {launch.multiprocessors} SMs; "
+            f"the {last} is {launch.tail_pct:.0f}% full"
+        )
     fill = f", and at least {launch.suggested_grid:,} blocks" if launch.suggested_grid else ""
     return [
-        ("block", f"{launch.threads} threads, {launch.registers} registers each, {units.size(launch.shared_bytes)} shared"),
-        ("spills", own and f"{own.spill_store_bytes} B stored, {own.spill_load_bytes} B loaded, {own.local_bytes} B of local memory (ptxas)"),
-        ("occupancy", f"{launch.occupancy_pct:.4g}% (modelled): {units.plural(launch.blocks_per_sm, 'block')} and {launch.warps_per_sm} warps an SM"),
+        (
+            "block",
+            f"{launch.threads} threads, {launch.registers} registers each, "
+            f"{units.size(launch.shared_bytes)} shared",
+        ),
+        (
+            "spills",
+            own
+            and f"{own.spill_store_bytes} B stored, {own.spill_load_bytes} B loaded, {own.local_bytes} B of local memory (ptxas)",
+        ),
+        (
+            "occupancy",
+            f"{launch.occupancy_pct:.4g}% (modelled): "
+            f"{units.plural(launch.blocks_per_sm, 'block')} and {launch.warps_per_sm} warps an SM",
+        ),
         ("achieved", launch.achieved_pct and f"{_pct(launch.achieved_pct)} (hardware)"),
-        ("limited by", f"{' and '.join(launch.limiters)}; blocks allowed: {', '.join(f'{k} {v}' for k, v in launch.limits.items())}"),
+        (
+            "limited by",
+            f"{' and '.join(launch.limiters)}; blocks allowed: "
+            f"{', '.join(f'{k} {v}' for k, v in launch.limits.items())}",
+        ),
         ("to lift it", "; ".join(map(describe_change, launch.changes))),
         ("waves", waves or (launch.blocks and "unknown: name the GPU with --gpu or --sms")),
         ("suggested", launch.suggested_block and f"{launch.suggested_block} threads a block{fill}"),
@@ -133,7 +169,11 @@ def _launch_facts(launch: LaunchOccupancy) -> list[tuple[str, object]]:
 
 def show_occupancy(out: Console, result: Occupancy) -> None:
     for launch in result.launches[:MOST_ROWS]:
-        out.print(text(", ".join(filter(None, (launch.kernel, f"compute capability {launch.cc}"))), "bold"))
+        out.print(
+            text(
+                ", ".join(filter(None, (launch.kernel, f"compute capability {launch.cc}"))), "bold"
+            )
+        )
         out.print(facts(_launch_facts(launch)))
         out.print()
 
@@ -141,9 +181,16 @@ def show_occupancy(out: Console, result: Occupancy) -> None:
 def _totals(out: Console, title: str, totals: list[Total]) -> None:
     rows = [
         (
-            *(one.name[:60], f"{one.count:,}", units.seconds(one.total_s), units.seconds(one.median_s)),
+            *(
+                one.name[:60],
+                f"{one.count:,}",
+                units.seconds(one.total_s),
+                units.seconds(one.median_s),
+            ),
             units.percent(one.share),
-            one.bytes and one.total_s and f"{units.size(one.bytes)}, {units.figure(one.bytes / one.total_s / 1e9)} GB/s",
+            one.bytes
+            and one.total_s
+            and f"{units.size(one.bytes)}, {units.figure(one.bytes / one.total_s / 1e9)} GB/s",
         )
         for one in totals[:MOST_ROWS]
     ]
@@ -157,7 +204,13 @@ def show_timeline(out: Console, timeline: Timeline) -> None:
     _totals(out, "kernel", timeline.kernels)
     _totals(out, "kind of work", timeline.groups * (len(timeline.groups) > 1))
     _totals(out, "copy", timeline.copies)
-    out.print(f"The GPU was busy for {units.seconds(timeline.busy_s)} and idle for {units.seconds(timeline.idle_s)}.")
+    out.print(
+        f"The GPU was busy for {units.seconds(timeline.busy_s)} and idle for "
+        f"{units.seconds(timeline.idle_s)}."
+    )
     if timeline.gaps:
-        rows = [(units.seconds(gap.duration_s), units.seconds(gap.start_s), gap.name[:90]) for gap in timeline.gaps]
+        rows = [
+            (units.seconds(gap.duration_s), units.seconds(gap.start_s), gap.name[:90])
+            for gap in timeline.gaps
+        ]
         out.print(table((">gap", ">at", "between"), rows))

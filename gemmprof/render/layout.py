@@ -59,7 +59,9 @@ def _paint(dot: str, kind: str) -> bytes:
     with style.figure(width / 72, height / 72, layout="none") as figure:
         axes = figure.add_axes((0, 0, 1, 1), xlim=(-4, width - 4), ylim=(-4, height - 4))
         axes.set_axis_off()
-        for order, part in enumerate((layout, *layout.get("objects", ()), *layout.get("edges", ()))):
+        for order, part in enumerate(
+            (layout, *layout.get("objects", ()), *layout.get("edges", ()))
+        ):
             for key in ("_draw_", "_hdraw_", "_tdraw_", "_ldraw_"):
                 _replay(axes, part.get(key, ()), order)
         return style.encode(figure, kind, dpi=min(144, LARGEST_PNG * 72 / max(width, height)))

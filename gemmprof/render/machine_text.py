@@ -60,7 +60,11 @@ def gpu_facts(gpu: Gpu) -> list[tuple[str, object]]:
     size = f"{gpu.multiprocessors} {'multiprocessors' if gpu.cc else 'compute units'}"
     rows: list[tuple[str, object]] = [
         ("GPU" if gpu.cc else "device", f"{gpu.name}, {kind}, {size}, {gpu.driver}"),
-        ("memory", units.size(gpu.memory_bytes or 0) + (f", L2 {units.size(gpu.l2_bytes)}" if gpu.l2_bytes else "")),
+        (
+            "memory",
+            units.size(gpu.memory_bytes or 0)
+            + (f", L2 {units.size(gpu.l2_bytes)}" if gpu.l2_bytes else ""),
+        ),
     ]
     if gpu.cc in ARCHITECTURES and gpu.clock_hz and gpu.multiprocessors:
         sm = ARCHITECTURES[gpu.cc]
@@ -106,7 +110,9 @@ def show_machine(out: Console, report: MachineReport) -> None:
     for roof in report.ceilings:
         if not roof.threads:
             out.print()
-            out.print(table(("ceiling", ">measured", ">theoretical", ">share", ""), _gpu_rows(roof)))
+            out.print(
+                table(("ceiling", ">measured", ">theoretical", ">share", ""), _gpu_rows(roof))
+            )
 
 
 def _gpu_rows(roof: Ceilings) -> list[tuple[object, ...]]:

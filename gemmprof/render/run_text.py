@@ -10,7 +10,17 @@ from .gpu_text import gpu_summary
 from .terminal import facts, table, text
 
 # These are in the JSON only, to keep a run to one screen.
-JSON_ONLY = ("L1-bytes", "L2-bytes", "L3-bytes", "L4-bytes", "L1-dcache-store-misses", "L2-store-misses", "LLC-store-misses", "dTLB-store-misses", "llvm-instructions")
+JSON_ONLY = (
+    "L1-bytes",
+    "L2-bytes",
+    "L3-bytes",
+    "L4-bytes",
+    "L1-dcache-store-misses",
+    "L2-store-misses",
+    "LLC-store-misses",
+    "dTLB-store-misses",
+    "llvm-instructions",
+)
 
 
 def heading(run: Run) -> str:
@@ -47,7 +57,11 @@ def speed(run: Run) -> str | None:
     if not run.gflops:
         return None
     line = f"{units.figure(run.gflops)} GFLOP/s"
-    if run.problem and run.time and (run.problem.op == "add" or 1 in (run.problem.M, run.problem.N)):
+    if (
+        run.problem
+        and run.time
+        and (run.problem.op == "add" or 1 in (run.problem.M, run.problem.N))
+    ):
         line += f", {units.figure((run.least_bytes or 0) / run.time.median_s / 1e9)} GB/s"
     if run.peak_share and run.ceilings:
         peak = units.figure(run.ceilings.compute_gflops)
@@ -84,7 +98,8 @@ def summary(run: Run) -> list[tuple[str, object]]:
         ("speed", speed(run)),
         (
             f"vs {peer.kernel}" if peer else "",
-            peer and f"{units.figure(peer.ratio)} of its speed ({units.figure(peer.gflops)} GFLOP/s)",
+            peer
+            and f"{units.figure(peer.ratio)} of its speed ({units.figure(peer.gflops)} GFLOP/s)",
         ),
         ("compile", run.compile_s and f"{units.seconds(run.compile_s)}, not counted above"),
         *gpu_summary(run),
@@ -126,6 +141,9 @@ def simulation_note(simulation: Simulation) -> str:
         part = f" over the first {units.percent(simulation.share_of_call)} of the call"
         note += (
             f" Sampled {units.percent(simulation.share_of_sets)} of the sets"
-            f"{part * (simulation.share_of_call < 1)} and scaled; expect ±{units.percent(simulation.errors['L1'])} in L1."
+            f"{part * (simulation.share_of_call < 1)} and scaled; expect "
+            f"±{units.percent(simulation.errors['L1'])} in L1."
         )
-    return note + (f" Opaque, so not counted: {', '.join(simulation.opaque)}." if simulation.opaque else "")
+    return note + (
+        f" Opaque, so not counted: {', '.join(simulation.opaque)}." if simulation.opaque else ""
+    )

@@ -33,11 +33,20 @@ def show_comparisons(out: Console, result: Comparisons) -> None:
         out.print(text(f"Method: {method}.", "dim"))
     for comparison in result.comparisons[:4]:
         moved = [
-            (m.counter, *(counter_value(m.counter, Counter(v, "counted")) for v in (m.baseline, m.candidate)), m.source)
+            (
+                m.counter,
+                *(
+                    counter_value(m.counter, Counter(v, "counted"))
+                    for v in (m.baseline, m.candidate)
+                ),
+                m.source,
+            )
             for m in comparison.counters[:MOST_MOVED]
         ]
         if moved:
             out.print()
-            out.print(table((f"moved in {comparison.candidate}", ">before", ">after", "source"), moved))
+            out.print(
+                table((f"moved in {comparison.candidate}", ">before", ">after", "source"), moved)
+            )
     if result.gate:
         out.print(text(f"\nGate {result.gate}.", "bold red" if result.failed else "green"))

@@ -35,7 +35,9 @@ def table(headers: Iterable[str], rows: Iterable[Iterable[object]]) -> Table:
     result = Table(box=None, pad_edge=False, header_style="bold", show_header=shown)
     for header in headers:
         figures = header.startswith(">")
-        result.add_column(text(header.lstrip(">")), justify="right" if figures else "left", overflow="fold")
+        result.add_column(
+            text(header.lstrip(">")), justify="right" if figures else "left", overflow="fold"
+        )
     for row in rows:
         result.add_row(*(text("" if cell is None else cell) for cell in row))
     return result

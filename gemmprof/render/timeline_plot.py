@@ -34,18 +34,42 @@ def draw_timeline(timeline: Timeline) -> Figure:
         for (track, name), spans in bars.items():
             if track in tracks:
                 shade, edge = style.colour(names.index(name)), 0.4 * (len(spans) < 60)
-                axes.broken_barh(extents(spans), (tracks.index(track) - 0.3, 0.6), facecolor=shade, edgecolor="white", linewidth=edge)
+                axes.broken_barh(
+                    extents(spans),
+                    (tracks.index(track) - 0.3, 0.6),
+                    facecolor=shade,
+                    edgecolor="white",
+                    linewidth=edge,
+                )
         axes.broken_barh(extents(stages), (-0.3, 0.6), facecolor="#e0e0e0", edgecolor="white")
         for span, (left, width) in zip(stages[:200], extents(stages), strict=False):
             if span.duration_s > length / 70:
                 turned = 90 * (span.duration_s < length * len(span.name) / 130)
-                axes.text(left + width / 2, 0, clean(span.name)[:30], ha="center", va="center", size=7 - turned / 45, rotation=turned)
+                axes.text(
+                    left + width / 2,
+                    0,
+                    clean(span.name)[:30],
+                    ha="center",
+                    va="center",
+                    size=7 - turned / 45,
+                    rotation=turned,
+                )
         axes.set_yticks(range(len(tracks)), tracks)
-        axes.set(xlabel="Time (ms)", ylim=(len(tracks) - 0.5, -0.5), title=f"{clean(timeline.title)} ({timeline.source})")
+        axes.set(
+            xlabel="Time (ms)",
+            ylim=(len(tracks) - 0.5, -0.5),
+            title=f"{clean(timeline.title)} ({timeline.source})",
+        )
         axes.grid(axis="y", visible=False)
         used = [name for name in names if any(name == key[1] for key in bars)]
         handles = [Patch(color=style.colour(names.index(name))) for name in used]
-        figure.legend(handles, [f" {clean(name)[:48]}" for name in used], loc="outside lower center", ncols=3, fontsize=8)
+        figure.legend(
+            handles,
+            [f" {clean(name)[:48]}" for name in used],
+            loc="outside lower center",
+            ncols=3,
+            fontsize=8,
+        )
     return figure
 
 
@@ -64,8 +88,20 @@ def chrome_trace(timeline: Timeline) -> str:
             "tid": tracks[span.track],
             "ts": span.start_s * 1e6,
             "dur": span.duration_s * 1e6,
-            "args": {k: v for k, v in {"bytes": span.bytes, **(vars(span.launch) if span.launch else {})}.items() if isinstance(v, int)},
+            "args": {
+                k: v
+                for k, v in {
+                    "bytes": span.bytes,
+                    **(vars(span.launch) if span.launch else {}),
+                }.items()
+                if isinstance(v, int)
+            },
         }
         for span in timeline.spans
     ]
-    return json.dumps({"traceEvents": [*names, *spans], "otherData": {"title": timeline.title, "source": timeline.source}})
+    return json.dumps(
+        {
+            "traceEvents": [*names, *spans],
+            "otherData": {"title": timeline.title, "source": timeline.source},
+        }
+    )

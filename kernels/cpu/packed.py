@@ -84,7 +84,9 @@ def block_product(
             panel = at(b, j) if j < in_place else at(panels, (j - in_place) * depth)
             step = ldb if j < in_place else width
             tile = (rows - i, columns - j, depth)
-            done = tile_product(at(a, i * lda), lda, panel, step, at(c, i * ldc + j), ldc, tile, add)
+            done = tile_product(
+                at(a, i * lda), lda, panel, step, at(c, i * ldc + j), ldc, tile, add
+            )
         i += done
 
 
@@ -101,7 +103,9 @@ def product(
     for j in range(0, N, span):
         for k in range(0, K, depth):
             block = (M, min(span, N - j), min(depth, K - k))
-            block_product(at(a, k), lda, at(b, k * ldb + j), ldb, at(c, j), ldc, block, k > 0, panels)
+            block_product(
+                at(a, k), lda, at(b, k * ldb + j), ldb, at(c, j), ldc, block, k > 0, panels
+            )
 
 
 @helper

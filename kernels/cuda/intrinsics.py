@@ -50,7 +50,8 @@ def copier(size: int, asynchronous: bool) -> Any:
                 shared = builder.addrspacecast(args[0], args[0].type.pointee.as_pointer(3))
                 _assembly(
                     builder,
-                    f"cp.async.{'cg' if size == 16 else 'ca'}.shared.global [$0], [$1], {size}, $2;",
+                    f"cp.async.{'cg' if size == 16 else 'ca'}.shared.global [$0], [$1], "
+                    f"{size}, $2;",
                     "r,l,r",
                     builder.ptrtoint(shared, I32),
                     builder.ptrtoint(args[1], ir.IntType(64)),
@@ -87,7 +88,9 @@ class TileOps(NamedTuple):
     write: Any
 
 
-def tile_ops(tm: int, tn: int, depth: int, lda: int, ldb: int, flipped: bool, aligned: bool) -> TileOps:
+def tile_ops(
+    tm: int, tn: int, depth: int, lda: int, ldb: int, flipped: bool, aligned: bool
+) -> TileOps:
     """The unrolled operations on a thread's `tm` by `tn` accumulators.
 
     A is read in runs of four along k, or if it is stored `flipped`, along its rows.

@@ -48,7 +48,8 @@ def read_dump(text: str, name: str) -> Graphs:
                 graphs.append(describe_loops(analyse(graph)))
         except BrokenDump as broken:
             cursor.warnings.append(
-                f"The function that starts at line {began} breaks at line {cursor.number}: {broken}."
+                f"The function that starts at line {began} breaks at line {cursor.number}: "
+                f"{broken}."
             )
         if cursor.heading and cursor.heading[1] != "llvm":
             cursor.heading = None

@@ -14,7 +14,9 @@ from .numba_ir import successors
 START = r"^[ \t]*# File: "
 _LINE = re.compile(r"# --- LINE (\d{1,9}) ---")
 _LABEL = re.compile(r"# label (\d{1,18})")
-_OFFSET = re.compile(r"(?:branch |return )?\$?(?:const|bool|binop_[a-z]+|(?=\d))(\d{1,9})(?:[a-z_.]| =)")
+_OFFSET = re.compile(
+    r"(?:branch |return )?\$?(?:const|bool|binop_[a-z]+|(?=\d))(\d{1,9})(?:[a-z_.]| =)"
+)
 
 Piece = tuple[int | None, int, list[str]]  # its label, source line and statements
 

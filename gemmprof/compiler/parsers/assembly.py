@@ -10,14 +10,17 @@ _SYMBOL = r'("[^"\n]+"|[\w.$]+)'
 # A function: ELF declares its type; Mach-O and COFF only export and align it.
 START = (
     rf"^[ \t]*\.type[ \t]+{_SYMBOL}, ?[@%]function"
-    rf"|^[ \t]*\.globl[ \t]+{_SYMBOL}[^\n]*\n(?:[ \t]*\.weak_def[^\n]*\n)?[ \t]*\.p2align[^\n]*\n[_A-Za-z]"
+    rf"|^[ \t]*\.globl[ \t]+{_SYMBOL}[^\n]*\n(?:[ \t]*\.weak_def[^\n]*\n)?[ "
+    r"\t]*\.p2align[^\n]*\n[_A-Za-z]"
 )
 _LABEL = re.compile(rf"{_SYMBOL}:")
 _BLOCK_COMMENT = re.compile(r"(?:#|//|;) (%bb\.\d+):")
 _ORIGIN = re.compile(r"(?:#|//|;) %(?!bb\.)(\S+)")
 _COMMENT = re.compile(r"\s+(?:# |//|; ).*")
 _LOCAL = re.compile(r"\.?L(?:BB)?\d+(?:_\d+)?\b")
-_CONDITIONAL = re.compile(r"j(?!mp)[a-z]{1,4}|loop\w*|b\.\w\w|b(?:eq|ne|lt|le|gt|ge|hi|lo|hs|ls)|[ct]bn?z")
+_CONDITIONAL = re.compile(
+    r"j(?!mp)[a-z]{1,4}|loop\w*|b\.\w\w|b(?:eq|ne|lt|le|gt|ge|hi|lo|hs|ls)|[ct]bn?z"
+)
 _INSTRUCTION = re.compile(r"[a-z][a-z0-9.]{0,23}(?:\s|$)")
 _CUBIN = re.compile(r"\s*\.size\b")
 _FILE = re.compile(r'\.file\s+(\d+)\s+(?:"([^"]*)"\s+)?"([^"]*)"')

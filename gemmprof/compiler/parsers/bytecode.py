@@ -17,7 +17,9 @@ def parse(cursor: Cursor, first: str) -> Graph:
         if "CFG " in line:
             cursor.back()
             break
-        if not _LISTING.fullmatch(line) or (not inside and line.strip() and ":" not in line and "}" not in line):
+        if not _LISTING.fullmatch(line) or (
+            not inside and line.strip() and ":" not in line and "}" not in line
+        ):
             continue  # the program's own output
         for token in _TOKEN.findall(line):
             if token == "}":

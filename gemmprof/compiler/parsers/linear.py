@@ -3,8 +3,8 @@
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from ...core.graph import Graph
 from ...core import symbols
+from ...core.graph import Graph
 from .base import BrokenDump, Builder, Cursor
 
 
@@ -53,7 +53,9 @@ class Listing:
             if not any(run.text) and not named:
                 continue
             if named or not builder.current or run.origin:
-                name = named[0] if named else f"+{len(builder.blocks)}" if builder.blocks else "entry"
+                name = (
+                    named[0] if named else f"+{len(builder.blocks)}" if builder.blocks else "entry"
+                )
                 if falls:
                     builder.edges.append((next(reversed(builder.blocks)), name))
                 builder.open(name).origin = run.origin

@@ -2,14 +2,17 @@
 
 import re
 
-from ...core.graph import Graph
 from ...core import symbols
+from ...core.graph import Graph
 from ..llvm_text import DEBUG, DEFINE, LABEL, NAME, Locations
 from .base import BrokenDump, Builder, Cursor
 
 START = r"^[ \t]*define [^@\n]*@"
 _TARGET = re.compile(rf"label %({NAME})")
-_INSTRUCTION = re.compile(r"%|(store|call|tail|musttail|notail|br|ret|switch|unreachable|fence|invoke|resume|indirectbr|to|i\d+) ?\b|\]")
+_INSTRUCTION = re.compile(
+    r"%|(store|call|tail|musttail|notail|br|ret|switch|unreachable|fence|invoke|resume|"
+    r"indirectbr|to|i\d+) ?\b|\]"
+)
 _ENDS = re.compile(rf"(?:%{NAME} = )?(br|ret|switch|unreachable|invoke|resume|indirectbr|callbr)\b")
 _RAISES = re.compile(r'store .*%"?excinfo\b|unreachable|.*@"?(?:PyErr_SetString|numba_do_raise)')
 _NEXT_MODULE = re.compile(r"^[ \t]*(?:; ModuleID|source_filename|target triple|=====)", re.M)

@@ -11,7 +11,9 @@ _PARFOR = re.compile(r"\s*-*(begin|end) parfor (\d+)-*\s*")
 _JUMP = re.compile(r"(?:jump|branch [^,]+,) (\d{1,18})(?:, (\d{1,18}))?")
 _EXIT = re.compile(r"(return|raise|<static> raise|<dynamic> raise)\b")
 _PLACE = re.compile(r"Var\(\$[^,]{1,80}, [^()]{1,200}?:(\d{1,9})\)")  # a temporary's own line
-_STATEMENT = re.compile(r"del |print\(|\(.*\)\.\w+ = |[\w$.\[\]]+ = |(static_|dynamic_)?try_raise|pop_block|enter_with")
+_STATEMENT = re.compile(
+    r"del |print\(|\(.*\)\.\w+ = |[\w$.\[\]]+ = |(static_|dynamic_)?try_raise|pop_block|enter_with"
+)
 
 
 def successors(statement: str) -> list[int] | None:

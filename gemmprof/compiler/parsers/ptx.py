@@ -35,11 +35,15 @@ def parse(cursor: Cursor, first: str) -> Graph | None:
         if places := _INLINED.findall(line):
             file = file or places[-1][0]
             number = next((int(n) for index, n in places if index == file), None)
-        elif ".branchtargets" in line or (tables and re.fullmatch(r"[\w$]+[,;]", line) and "$" in line):
+        elif ".branchtargets" in line or (
+            tables and re.fullmatch(r"[\w$]+[,;]", line) and "$" in line
+        ):
             tables += re.findall(r"[\w$]+", line.partition(".branchtargets")[2] or line)
         elif label := _LABEL.fullmatch(line):
             listing.label(label[1])
-        elif re.match(r"@!?%|[a-z]\w*[.\s;]", line) and line.endswith((";", ",")) or line.startswith("call"):
+        elif (
+            re.match(r"@!?%|[a-z]\w*[.\s;]", line) and line.endswith((";", ","))
+        ) or line.startswith("call"):
             text = " ".join(line[:300].rstrip(";").split())
             error = "__errcode__" in text or text == "trap"
             listing.add(text, number, _transfer(text), error)
