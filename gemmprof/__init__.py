@@ -23,6 +23,10 @@ _HOMES = {
     "api.dump": ["dump"],
     "api.machine": ["machine"],
     "api.matmul": ["matmul"],
+    "api.load": ["load"],
+    "api.plot": ["plot"],
+    "api.sweep": ["sweep"],
+    "api.tune": ["tune"],
     "api.perf": ["perf"],
     "api.roofline": ["roofline"],
     "core.errors": [

@@ -38,15 +38,14 @@ def roofline(runs: Sequence[Run], warnings: Sequence[str] = ()) -> Roofline:
     points, notes = [], list(warnings)
     for run, label in zip(runs, labels(runs), strict=True):
         if not (run.gflops and run.ceilings):
-            why = run.verification.detail or run.error or "its speed or shape is unknown."
-            notes.append(f"{label} is left out: {why}")
+            notes.append(f"{label} is left out: {_why_left_out(run)}")
             continue
         key = (run.ceilings.device, run.ceilings.dtype, run.ceilings.threads)
         if key not in roofs or run.ceilings.compute_gflops > roofs[key].compute_gflops:
             roofs[key] = run.ceilings
         points.append((run, label, key))
     if not points:
-        raise InputError("\n".join(notes) or "There are no runs.", "Nothing is left to draw.")
+        raise InputError("\n".join(notes[-5:]) or "There are no runs.", "Nothing is left to draw.")
     return Roofline(
         ceilings=max(roofs.values(), key=lambda roof: roof.compute_gflops),
         points=[place(r, roofs[key], label, list(roofs).index(key)) for r, label, key in points],
@@ -54,6 +53,14 @@ def roofline(runs: Sequence[Run], warnings: Sequence[str] = ()) -> Roofline:
         runs=list(runs),
         warnings=notes,
     )
+
+
+def _why_left_out(run: Run) -> str:
+    if run.gflops:
+        return "the file does not say which GPU it ran on."
+    if run.time:
+        return "the file does not say its size; give --N."
+    return run.error or run.verification.detail or "it has no time."
 
 
 def labels(runs: Sequence[Run]) -> list[str]:
@@ -109,7 +116,8 @@ def _traffic(run: Run, roof: Ceilings) -> tuple[dict[str, float], str, str | Non
         note = f"no {' or '.join(idle)} traffic: the operands stay in cache" if idle else None
         return {k: c.value or 0 for k, c in known.items()}, [*known.values()][-1].source, note
 
-    assert run.problem
+    if not run.problem:
+        return {}, "unavailable", "the file has no byte counts; --N would give a model's"
     traffic = {}
     for level in roof.bandwidth_gbs:
         traffic[level] = float(run.problem.bytes)

@@ -29,7 +29,7 @@ def compare(
     result = analysis.Comparisons(comparisons=[], runs=[])
     given = {k: v for k, v in settings.items() if v is not None}
     if all(runs is None for runs in found):
-        _measure(result, [checked(Case.of(item, N, given)) for item in items])
+        _measure(result, [checked(Case.of(item, N, given | {"lenient": True})) for item in items])
     else:
         _match(
             result,
@@ -64,7 +64,7 @@ def _percentage(value: float | str | None) -> float | None:
 
 
 def _measure(result: analysis.Comparisons, cases: list[Case]) -> None:
-    entrants = race([case.but(lenient=True) for case in cases])
+    entrants = race(cases)
     result.runs = [entrant.run for entrant in entrants]
     check_params_used(cases[0].settings.params, result.runs)
     names, first = labels(result.runs), entrants[0]
@@ -89,10 +89,11 @@ def _like(kernel: Any, found: list[list[Run] | None], settings: dict[str, Any]) 
     """A kernel among files: run it on each problem of the first file."""
     runs = next(runs for runs in found if runs)
     shapes = dict.fromkeys((run.problem, run.threads) for run in runs if run.problem)
-    return [
-        perf(kernel, **({"baseline": False, "threads": threads} | settings | vars(problem)))
+    plans: list[dict[str, Any]] = [
+        {"baseline": False, "threads": threads} | settings | vars(problem)
         for problem, threads in shapes
     ]
+    return [perf(kernel, **plan) for plan in plans]
 
 
 def _match(result: analysis.Comparisons, items: list[Any], groups: list[list[Run]]) -> None:

@@ -40,7 +40,7 @@ def doctor() -> Checkup:
         if stack.packages:
             obstacle = backends.obstacle(name)
             missing = not all(map(find_spec, stack.packages))
-            remedy = obstacle and (install_hint(stack.extra) if missing else obstacle.remedy)
+            remedy = install_hint(stack.extra) if missing else obstacle.remedy if obstacle else None
             detail = obstacle.cause if obstacle else "Ready."
             checks.append(Check(f"{name} kernels", not obstacle, detail, remedy))
     for program, (use, remedy) in PROGRAMS.items():

@@ -42,7 +42,7 @@ def matmul(
         return result
 
     backend = _start(entry.backend, A.device.id if _on_gpu(A) else 0)
-    problem = Problem(*shape[-2:], A.shape[-1], shape[0] if A.ndim == 3 else 1, dtype.name)
+    problem = Problem(shape[-2], shape[-1], A.shape[-1], shape[0] if A.ndim == 3 else 1, dtype.name)
     binding = _binding(kernel, problem, tuple(params.items()))
     arrays = [backend.adopt(array, dtype) for array in (A, B)]
     C = result if backend.holds(result) else backend.allocate(result.size, dtype).reshape(shape)

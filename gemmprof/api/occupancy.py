@@ -107,10 +107,9 @@ def _from_numbers(cc: str | None, shape: Settings, registers: int | None) -> Lau
 def _from_runs(runs: list[Run], cc: str | None) -> list[LaunchOccupancy]:
     found: dict[str, LaunchOccupancy] = {}
     for run in runs:
-        for name, seen in [(one.name, one.occupancy) for one in run.launches] or [
-            (run.kernel, run.occupancy)
-        ]:
-            if seen and seen.threads and seen.registers is not None:
+        whole = [(run.kernel, run.occupancy)] if run.occupancy else []
+        for name, seen in [(one.name, one.occupancy) for one in run.launches] or whole:
+            if seen.threads and seen.registers is not None:
                 if not (version := cc or seen.cc):
                     raise InputError(
                         "The file does not say which GPU it is from.", "Add --cc or --gpu."
@@ -126,7 +125,8 @@ def _from_runs(runs: list[Run], cc: str | None) -> list[LaunchOccupancy]:
                 key = str(launch)
                 if version == seen.cc:
                     launch.achieved_pct = seen.achieved_pct
-                    launch.multiprocessors = run.machine.gpu and run.machine.gpu.multiprocessors
+                    gpu = run.machine.gpu
+                    launch.multiprocessors = gpu.multiprocessors if gpu else None
                 found.setdefault(key, launch)
     if not found:
         raise InputError(

@@ -6,7 +6,7 @@ from ..hardware.geometry import geometry
 from ..measure import perf_event
 from ..measure.ceilings import attach_ceilings
 from ..measure.process import run_task
-from .tuned import with_tuned
+from ..study.tuned import with_tuned
 
 
 def perf(kernel: Any = "tiled", N: int = 1024, **settings: Any) -> Run:

@@ -1,26 +1,41 @@
+import re
 from dataclasses import replace
+from functools import cache
 from pathlib import Path
 from typing import Any
 
+from .. import backends
 from ..analysis import roofline as analysis
+from ..analysis.best import on_gpu
+from ..backends.driver import gpu_name
 from ..core.errors import KernelError
+from ..core.machine import Ceilings, Machine
 from ..core.run import Run
 from ..core.settings import Case
-from ..hardware import system
+from ..hardware import cpu, system
+from ..hardware.gpu_table import theoretical_ceilings
 from ..measure.ceilings import attach_ceilings, ceilings
+from ..readers.ncu_metrics import CLOCK as NCU_CLOCK
 from .ncu import add_counters
 from .perf import checked, run_case
 from .sources import PICTURES, check_not_input, check_params_used, listed, stored
 
 
 def roofline(
-    kernel: Any = "tiled", N: int = 1024, output: str | Path | None = None, **settings: Any
+    kernel: Any = "tiled", N: int | None = None, output: str | Path | None = None, **settings: Any
 ) -> analysis.Roofline:
-    """Place kernels, runs or files of runs (one, or a list) under measured ceilings."""
+    """Place kernels, runs or files of runs (one, or a list) under measured ceilings.
+
+    `N` is 1024 by default for kernels; for a file it gives the size that the file lacks.
+    """
     sources = listed(kernel)
     check_not_input(output, sources, PICTURES)
     given = {name: value for name, value in settings.items() if value is not None}
-    found = [stored(s) or Case.of(s, N, {"baseline": False} | given) for s in sources]
+    found = [
+        stored(source, given | {"N": N})
+        or Case.of(source, 1024 if N is None else N, {"baseline": False} | given)
+        for source in sources
+    ]
     several = sum(isinstance(item, Case) for item in found) > 1
     runs: list[Run] = []
     warnings: list[str] = []
@@ -53,15 +68,32 @@ def _measured(case: Case) -> Run:
 
 
 def with_ceilings(run: Run, warnings: list[str]) -> Run:
-    """A stored run under its own ceilings, or else under this machine's."""
-    if run.ceilings or not (run.gflops and run.problem):
-        return run
-    here = system.describe()
-    if run.machine.gpu:
-        return run
-    if replace(run.machine, gpu=None).id != here.id:
+    """A stored run under its own ceilings, its GPU's theoretical ones, or this machine's."""
+    flops = run.flops or run.counter("fp-ops")
+    if run.time and run.time.clock == NCU_CLOCK and flops:
+        run = replace(run, flops=int(flops), gflops=flops / run.time.median_s / 1e9)
         warnings.append(
-            "Some runs carry no ceilings and are not known to be from this machine, "
-            "but are drawn under its ceilings."
+            "Points from ncu use its durations, which are not speeds: use `perf` for those."
         )
-    return replace(run, ceilings=ceilings(here, run.problem.dtype, run.threads or 1))
+    if run.ceilings or not run.gflops:
+        return run
+    dtype, gpu = run.problem.dtype if run.problem else "float32", run.machine.gpu
+    if not on_gpu(run):
+        if Machine(cpu=run.machine.cpu).id != _here().id:
+            warnings.append(
+                "Some runs carry no ceilings and are not known to be from this machine, "
+                "but are drawn under its ceilings."
+            )
+        threads = run.threads or (cpu.usable() if re.search("parallel|numpy", run.kernel) else 1)
+        return replace(run, ceilings=_cpu_ceilings(dtype, threads))
+    if gpu and gpu.name == gpu_name(0) and not backends.obstacle("cupy"):
+        return replace(run, ceilings=ceilings(run.machine, dtype, None))
+    return replace(run, ceilings=theoretical_ceilings(gpu, dtype) if gpu else None)
+
+
+_here = cache(system.describe)
+
+
+@cache
+def _cpu_ceilings(dtype: str, threads: int) -> Ceilings:
+    return ceilings(_here(), dtype, threads)

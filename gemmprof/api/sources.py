@@ -1,17 +1,23 @@
 """Commands that take kernels or stored runs get their runs here."""
 
 import os
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from ..core import catalogue
-from ..core.errors import unknown
+from ..core.errors import InputError, unknown
 from ..core.reference import SOURCE_SUFFIXES
 from ..core.run import Run, Runs
+from ..core.settings import Settings
 from ..core.storage import check_output
-from ..readers import read_runs
+from ..readers import imported, read_runs
+from ..readers.ncu_metrics import CLOCK as NCU_CLOCK
+from ..readers.ncu_metrics import imported_run
+from ..readers.sweep_table import ASSUMED
 
+SHAPE = ("M", "N", "K", "batch", "dtype", "op")
 PICTURES = (".png", ".svg", ".pdf")
 
 
@@ -22,17 +28,58 @@ def listed(value: Any) -> list[Any]:
     return list(value) if isinstance(value, list | tuple | range) else [value]
 
 
-def stored(source: Any) -> list[Run] | None:
+def split_kernels(kernels: Iterable[Any]) -> list[Any]:
+    """Commas separate kernels, unless the whole text names a file."""
+    found = []
+    for one in kernels:
+        whole = not isinstance(one, str) or os.path.isfile(one.rpartition(":")[0] or one)
+        found += [one] if whole else [name.strip() for name in one.split(",") if name.strip()]
+    return found
+
+
+def stored(source: Any, shape: Mapping[str, Any] | None = None) -> list[Run] | None:
     """The runs that `source` holds or names; None if it is a kernel."""
-    if isinstance(source, Run):
-        return [source]
-    if isinstance(source, Runs):
-        return source.runs
-    if isinstance(source, os.PathLike) and Path(source).suffix not in SOURCE_SUFFIXES:
-        return read_runs(Path(source))
-    if isinstance(source, str) and names_a_file(source):
-        return read_runs(Path(source))
+    is_path = isinstance(source, os.PathLike) and Path(source).suffix not in SOURCE_SUFFIXES
+    if (
+        is_path
+        or isinstance(source, Run | Runs)
+        or (isinstance(source, str) and names_a_file(source))
+    ):
+        if runs := gather([source], {k: v for k, v in (shape or {}).items() if k in SHAPE}).runs:
+            return runs
+        raise InputError(f"{source} holds no runs.", "Run its sweep first.")
     return None
+
+
+def gather(sources: Iterable[Any], shape: Mapping[str, Any]) -> Runs:
+    """The runs of every source. `shape` fills in the problem where a file does not say."""
+    given = {name: value for name, value in shape.items() if value is not None}
+    settings = Settings.of({name: value for name, value in given.items() if name != "N"})
+    result = Runs(runs=[])
+    for source in sources:
+        found = Runs(runs=[source]) if isinstance(source, Run) else source
+        found = found if isinstance(found, Runs) else _read(Path(source))
+        result.runs += found.runs
+        result.warnings += found.warnings
+    for run in (run for run in result.runs if run.imported_from):
+        if "dtype" in given and run.problem and ASSUMED in run.warnings:
+            run.warnings.remove(ASSUMED)
+            run.set_problem(replace(run.problem, dtype=settings.dtype))
+        if "N" in given and not run.problem:
+            run.set_problem(settings.problem(given["N"], settings.op or "matmul"))
+            if run.time and run.time.clock != NCU_CLOCK:
+                run.set_time(run.time)
+        result.warnings += run.warnings
+    result.warnings = list(dict.fromkeys(result.warnings))
+    return result
+
+
+def _read(path: Path) -> Runs:
+    if path.suffix.lower() != ".ncu-rep" or not path.is_file():
+        return read_runs(path)
+    from ..measure.ncu_report import read_report
+
+    return imported(Runs(runs=[imported_run(launch) for launch in read_report(path)]), path)
 
 
 def names_a_file(text: str) -> bool:
@@ -54,5 +101,5 @@ def check_params_used(given: Iterable[str], runs: Iterable[Run]) -> None:
     """Among several kernels each takes the parameters that it has, but one of them must."""
     known = {name: None for run in runs for name in run.params}
     for name in given:
-        if name not in known:
+        if name.lower() not in map(str.lower, known):
             raise unknown("parameter", name, known)

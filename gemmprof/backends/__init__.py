@@ -14,15 +14,15 @@ class Stack(NamedTuple):
     home: str  # module:class
     packages: tuple[str, ...] = ()
     extra: str = ""
-    cuda: bool = False
+    memory: str = "host"
 
 
 STACKS = {
     "numba": Stack("host:Host"),
     "numpy": Stack("host:Host"),
     "python": Stack("host:Host"),
-    "cuda": Stack("numba_cuda:NumbaCuda", ("numba_cuda", "cupy"), "cuda13", cuda=True),
-    "cupy": Stack("cupy_device:CupyDevice", ("cupy",), "cuda13", cuda=True),
+    "cuda": Stack("numba_cuda:NumbaCuda", ("numba_cuda", "cupy"), "cuda13", "cuda"),
+    "cupy": Stack("cupy_device:CupyDevice", ("cupy",), "cuda13", "cuda"),
 }
 
 
@@ -31,7 +31,7 @@ def obstacle(name: str) -> UnavailableError | None:
     if name not in STACKS:
         raise unknown("backend", name, STACKS)
     stack = STACKS[name]
-    if stack.cuda:
+    if stack.memory == "cuda":
         from .driver import gpu_obstacle
 
         if problem := gpu_obstacle():

@@ -86,7 +86,7 @@ class Backend(ABC):
 
     @abstractmethod
     def time(self, call: Call, calls: int, mark: Mark = nullcontext) -> float:
-        """Seconds that `calls` calls take on the device's own clock. `mark` goes around just them."""
+        """Seconds for `calls` calls on the device's own clock. `mark` goes around just them."""
 
     def span(self, action: Call) -> float:
         """Seconds from the start of an action to its end, any idle time included."""

@@ -41,6 +41,14 @@ def _attribute(number: int, device: int) -> int | None:
     return value.value
 
 
+def gpu_name(device: int) -> str | None:
+    driver, name = library(), ctypes.create_string_buffer(256)
+    if driver is None or device >= gpu_count():
+        return None
+    driver.cuDeviceGetName(name, len(name), device)
+    return name.value.decode()
+
+
 def compute_capability(device: int) -> str | None:
     major = _attribute(75, device)
     return f"{major}.{_attribute(76, device)}" if major else None

@@ -24,9 +24,9 @@ def command(
 ) -> int:
     """Compare kernels, or saved runs and studies, with the first."""
     from ..api.compare import compare
-    from ..api.sources import check_not_input
+    from ..api.sources import check_not_input, split_kernels
 
-    sources = [*files, *options.split_kernels(kernel)]
+    sources = [*files, *split_kernels(kernel)]
     check_not_input(output, sources)
     with working():
         result = compare(*sources, **settings)

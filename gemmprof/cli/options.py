@@ -82,6 +82,47 @@ def switch(name: str, help: str, **options: Any) -> Decorator:
     return click.option(name, type=bool, metavar="on|off", help=help, default=None, **options)
 
 
+def axis(flag: str, help: str) -> Decorator:
+    def joined(_: click.Context, __: click.Parameter, texts: tuple[str, ...]) -> str | None:
+        return ",".join(texts) or None
+
+    return click.option(flag, flag[2:], multiple=True, callback=joined, metavar="LIST", help=help)
+
+
+def _parameters(parse: Callable[[tuple[str, ...]], Any], form: str, help: str) -> Decorator:
+    """--param, and the flags that benchmark scripts have for tile sizes, where 0 means none."""
+
+    def note(context: click.Context, option: click.Parameter, value: str | None) -> None:
+        if value not in (None, "0"):
+            context.meta.setdefault("tiles", []).append(f"{option.name}={value}")
+
+    def collect(context: click.Context, _: click.Parameter, texts: tuple[str, ...]) -> Any:
+        return parse((*texts, *context.meta.get("tiles", ())))
+
+    flags = [
+        click.option(
+            f"--{name.replace('_', '-')}",
+            name,
+            callback=note,
+            is_eager=True,
+            expose_value=False,
+            metavar="SIZE",
+            help=f"Short for --param {name}=SIZE.",
+        )
+        for name in ("B1", "B2", "block_size_m", "block_size_n", "block_size_k")
+    ]
+    main = click.option(
+        "--param", "params", multiple=True, callback=collect, metavar=form, help=help
+    )
+    return group(main, *flags)
+
+
+def _seconds(text: str) -> float:
+    unit = {"m": 60, "h": 3600}.get(text.removesuffix("in")[-1:], 1)
+    return float(text.removesuffix("in").rstrip("smh")) * unit
+
+
+seconds = converter(_seconds, "a time such as 30, 90s or 5m")
 dims = converter(lambda text: tuple(map(int, text.lower().replace("x", ",").split(","))), "X,Y")
 
 common = group(
@@ -92,27 +133,32 @@ launch = group(
     click.option("--block", callback=dims, metavar="X,Y", help="Threads in a GPU block."),
     click.option("--grid", callback=dims, metavar="X,Y", help="Blocks [default: cover C]."),
 )
-shape = group(
-    click.option("--N", "-N", "N", type=int, default=1024, show_default=True, help="Columns of C."),
+more_sizes = group(
     click.option("--M", "M", type=int, help="Rows of C [default: N]."),
     click.option("--K", "K", type=int, help="Length of each sum [default: N]."),
     click.option("--batch", type=int, help="Products in each call."),
     click.option("--dtype", help="float32 (default), float64, float16, bfloat16 or tf32."),
-    click.option(
-        "--param",
-        "params",
-        multiple=True,
-        callback=converter(_params, "NAME=VALUE"),
-        metavar="NAME=VALUE",
-        help="A further argument of the kernel. Repeatable.",
-    ),
 )
-target = group(
+sizes = group(
+    click.option("--N", "-N", "N", type=int, default=1024, show_default=True, help="Columns of C."),
+    more_sizes,
+)
+missing_shape = group(
+    click.option("--N", "-N", "N", type=int, help="Columns of C, where a file does not say."),
+    more_sizes,
+)
+param = _parameters(_params, "NAME=VALUE", "A further argument of the kernel. Repeatable.")
+param_values = _parameters(pairs, "NAME=VALUES", "A list or range: B1=4..256:x2. Repeatable.")
+tuned = click.option("--tuned", is_flag=True, default=None, help="Use what `tune` stored.")
+shape = group(sizes, param, tuned)
+calling = group(
     click.option("--op", help="matmul, gemv or add [default: the kernel's own]."),
     click.option("--backend", help="The stack of a plain function [default: guessed]."),
-    click.option("--device", type=int, help="Which GPU or OpenCL device [default: 0]."),
     click.option("--timeout", type=float, help="Seconds allowed for any one call [default: 300]."),
     launch,
+)
+target = group(
+    click.option("--device", type=int, help="Which GPU or OpenCL device [default: 0]."), calling
 )
 compiler = group(
     switch("--fastmath", "Override the kernel's fastmath.", is_flag=False, flag_value="on"),
@@ -121,9 +167,7 @@ compiler = group(
 )
 vectorize = switch("--vectorize", "LLVM's vectorisers.")
 threads = click.option("--threads", type=int, help="[default: 1 if the kernel is serial, else all]")
-timing = group(
-    click.option("--reps", type=int, help="Samples [default: until the interval is tight]."),
-    click.option("--budget", type=float, help="Seconds of samples at most [default: 2]."),
+conditions = group(
     click.option("--cold/--warm", default=None, help="Caches before each call [default: warm]."),
     click.option(
         "--pin",
@@ -134,6 +178,11 @@ timing = group(
         help="Pin to one CPU a thread, or to those listed.",
     ),
     click.option("--seed", type=int, help="For the inputs [default: 0]."),
+)
+timing = group(
+    click.option("--reps", type=int, help="Samples [default: until the interval is tight]."),
+    click.option("--budget", callback=seconds, help="Seconds of samples at most [default: 2]."),
+    conditions,
 )
 simulating = group(
     click.option("--cache", help="Simulate another CPU: L1=32K:8,L2=1M:16."),
@@ -173,21 +222,17 @@ def settings_or_kernel(text: str | None) -> Any:
     return {name: switches.get(value, value) for name, value in found.items()}
 
 
-def split_kernels(texts: tuple[str, ...]) -> list[str]:
-    """Commas separate kernels, unless the whole text names a file."""
-    whole = [[t] if Path(t.rpartition(":")[0] or t).is_file() else t.split(",") for t in texts]
-    return [name.strip() for names in whole for name in names if name.strip()]
-
-
 program = click.argument("command", nargs=-1, type=click.UNPROCESSED, metavar="[-- COMMAND]")
 
 
+def size_if_given(settings: dict[str, Any]) -> dict[str, Any]:
+    """The default size is for kernels: a file or an outside program has one only if told so."""
+    source = click.get_current_context().get_parameter_source("N")
+    return settings | {"N": None} if source == click.core.ParameterSource.DEFAULT else settings
+
+
 def with_program(settings: dict[str, Any]) -> dict[str, Any]:
-    """An outside program has a size only if one was given."""
-    given = (
-        click.get_current_context().get_parameter_source("N") != click.core.ParameterSource.DEFAULT
-    )
-    return settings | {"N": None} if settings["command"] and not given else settings
+    return size_if_given(settings) if settings["command"] else settings
 
 
 def default_name(settings: dict[str, Any]) -> str:

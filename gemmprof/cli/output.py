@@ -9,10 +9,11 @@ from ..core import progress
 
 
 @contextmanager
-def working() -> Iterator[None]:
-    """Show the current step on a terminal."""
+def working(logged: bool = False) -> Iterator[None]:
+    """Show the current step on a terminal; elsewhere, if `logged`, print each on a line."""
     if not sys.stderr.isatty():
-        yield
+        with progress.listening(lambda step: logged and print(step, file=sys.stderr)):
+            yield
         return
     from ..render.terminal import console, text
 

@@ -23,9 +23,11 @@ def command(
 ) -> int:
     """Place kernels or saved runs under measured ceilings."""
     from ..api.roofline import roofline
+    from ..api.sources import split_kernels
     from ..core.storage import slug
 
-    sources = [*files, *options.split_kernels(kernel)] or ["tiled"]
+    sources: list[Any] = [*files, *split_kernels(kernel)] or ["tiled"]
+    settings = options.size_if_given(settings) if files else settings
     size = [] if files else [f"N{settings['N']}"]
     name = slug("roofline", *(Path(source).name for source in sources[:4]), *size)
     with working():

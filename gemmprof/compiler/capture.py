@@ -6,6 +6,7 @@ import os
 import re
 import tempfile
 from collections.abc import Callable, Iterator
+from functools import partial
 from typing import Any
 
 import llvmlite.binding
@@ -78,14 +79,13 @@ class Recorder:
                 listing = result.library.get_asm_str()
                 self._add("asm", listing if self.everything else own_assembly(listing))
                 if function.targetoptions.get("parallel"):
-                    self._add(
-                        "parallel", printed(lambda: function.parallel_diagnostics(signature, 4))
-                    )
+                    diagnose = partial(function.parallel_diagnostics, signature, 4)
+                    self._add("parallel", printed(diagnose))
         return self.capture
 
 
 def _bytecode_blocks(flow: Any, bytecode: Any) -> dict[int, tuple[list[int], str | None]]:
-    blocks = {}
+    blocks: dict[int, tuple[list[int], str | None]] = {}
     for offset, block in flow.blocks.items():
         steps = [bytecode[at] for at in block.body]
         text = "\n".join(f"{s.offset} {s.opname} {'' if s.arg is None else s.arg}" for s in steps)

@@ -10,7 +10,7 @@ def heat_by_block(graph: Graph, executions: Mapping[str, int], source: str) -> N
     """From how often each LLVM block ran: a block's heat is its share of the instructions run."""
     for block in graph.blocks:
         name = str(block.id) if graph.level == "llvm" else block.origin
-        if name in executions:
+        if name is not None and name in executions:
             block.heat = executions[name] * (block.text.count("\n") + 1)
     total = sum(block.heat or 0 for block in graph.blocks)
     for block in graph.blocks:

@@ -90,7 +90,7 @@ class _Recorder(event.Listener):  # type: ignore[misc]
 @cache
 def install() -> None:
     # A cached function has no IR to read, and the cache ignores the optimiser's settings.
-    dispatcher.Dispatcher.enable_caching = lambda self: None
+    dispatcher.Dispatcher.enable_caching = lambda self: None  # type: ignore[method-assign]
     event.register("numba:compile", _Recorder())
     event.register("numba:compile", compile_timer)
 

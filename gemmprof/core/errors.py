@@ -26,6 +26,10 @@ class KernelTimeoutError(KernelError):
     """The kernel made no progress within the time limit."""
 
 
+class StoppedError(KernelError):
+    """Something outside the kernel, such as a scheduler, ended its process."""
+
+
 class InputError(GemmprofError, ValueError):
     """Bad usage, or a file that cannot be read or written."""
 

@@ -3,6 +3,7 @@
 import inspect
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any, TypeVar
 
 from .errors import InputError, unknown
@@ -90,7 +91,7 @@ class Kernel:
         """The function beneath its compiler's decorator."""
         return getattr(self.function, "py_func", self.function)
 
-    @property
+    @cached_property
     def arguments(self) -> list[inspect.Parameter]:
         try:
             found = inspect.signature(self.python).parameters.values()
@@ -109,8 +110,20 @@ class Kernel:
         if len(arguments) == 2:
             return 2
         third = arguments[2]
-        is_param = third.name in given or third.name in self.spec.params
+        is_param = third.name in self.spelt(given) or third.name in self.spec.params
         return 2 if is_param or third.default not in (third.empty, None) else 3
+
+    def spelt(self, given: Mapping[str, Value]) -> Params:
+        """The parameters under the kernel's own names, whatever their letter case."""
+        names = {name.lower(): name for name in self._names}
+        return {k if k in self._names else names.get(k.lower(), k): v for k, v in given.items()}
+
+    def known(self, given: Mapping[str, Value]) -> Params:
+        return {name: value for name, value in self.spelt(given).items() if name in self._names}
+
+    @cached_property
+    def _names(self) -> list[str]:
+        return [*self.spec.params, *(argument.name for argument in self.arguments[2:])]
 
     def facts(self, problem: Problem) -> Params:
         """Arguments with no default that are named after the problem: M, N, K and dtype."""
@@ -120,7 +133,7 @@ class Kernel:
 
     def resolve(self, problem: Problem, given: Mapping[str, Value]) -> Params:
         """Every parameter's value for this problem, checked."""
-        dtypes = self.spec.dtypes or DTYPES.get(self.backend, FORMATS)
+        dtypes = self.spec.dtypes or DTYPES.get(self.backend, tuple(FORMATS))
         if problem.dtype not in dtypes:
             raise InputError(
                 f"{self.name} does not compute in {problem.dtype}.",
@@ -135,7 +148,7 @@ class Kernel:
                 values[name] = first if param.default is None else param.default
         if self.spec.defaults:
             values |= self.spec.defaults(problem)
-        for name, value in given.items():
+        for name, value in self.spelt(given).items():
             if name in supplied:
                 values[name] = value
             if name not in values:

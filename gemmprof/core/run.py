@@ -2,7 +2,8 @@
 
 import statistics
 from dataclasses import dataclass, field
-from typing import Any, Literal
+from pathlib import Path
+from typing import Any, Literal, get_args
 
 from .document import Document
 from .gpu import GpuActivity, KernelProfile, RunOccupancy, Transfers
@@ -11,8 +12,10 @@ from .machine import Ceilings, Machine
 from .problem import Problem
 from .profile import Simulation
 from .stats import median_interval
+from .storage import write_atomic
 
 Source = Literal["hardware", "software", "counted", "simulated", "modelled", "unavailable"]
+SOURCES = get_args(Source)
 
 
 @dataclass(frozen=True)
@@ -81,12 +84,13 @@ class Run(Document):
     machine: Machine = field(default_factory=Machine)
     warnings: list[str] = field(default_factory=list)
 
-    # ok, wrong, or in a study also crashed, timeout or skipped, with the cause in `error`.
+    # ok, wrong, or in a study also crashed, timeout, skipped or planned, with the cause in `error`.
     status: str = "ok"
     error: str | None = None
     settings: dict[str, Any] = field(default_factory=dict)  # those that are not the default
     source_hash: str | None = None
     created: str | None = None
+    point: str | None = None  # which point of a study it is
     imported_from: str | None = None
     tuned: bool = False
     least_bytes: int | None = None  # inputs read once and the result written once
@@ -103,6 +107,9 @@ class Run(Document):
         found = self.counters.get(name)
         return found.value if found else None
 
+    def set_problem(self, problem: Problem) -> None:
+        self.problem, self.flops, self.least_bytes = problem, problem.flops, problem.bytes
+
     def set_time(self, time: Timing) -> None:
         self.time = time
         self.gflops = self.flops / time.median_s / 1e9 if self.flops else None
@@ -118,3 +125,10 @@ class Runs(Document):
 
     runs: list[Run]
     warnings: list[str] = field(default_factory=list)
+
+    def save(self, path: str | Path) -> Path:
+        """As JSON, or as CSV with one run a row if the name ends in .csv."""
+        from .rows import to_csv
+
+        is_csv = Path(path).suffix.lower() == ".csv"
+        return write_atomic(path, to_csv(self.runs)) if is_csv else super().save(path)

@@ -82,6 +82,11 @@ def cache_folder() -> Path:
     return Path(os.environ.get("GEMMPROF_CACHE_DIR") or platformdirs.user_cache_dir("gemmprof"))
 
 
+def data_folder() -> Path:
+    """For what took the user's time to find: tuned settings."""
+    return Path(os.environ.get("GEMMPROF_DATA_DIR") or platformdirs.user_data_dir("gemmprof"))
+
+
 def read_cached(name: str) -> Any:
     """The cached JSON value, or None where it is missing or damaged."""
     try:

@@ -38,3 +38,9 @@ def percent(share: float) -> str:
 
 def plural(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def duration(value: float) -> str:
+    """A wait, roughly."""
+    unit, scale = ("h", 3600) if value > 5400 else ("min", 60) if value > 90 else ("s", 1)
+    return f"{value / scale:.0f} {unit}"

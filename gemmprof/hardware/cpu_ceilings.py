@@ -114,7 +114,7 @@ def _best_rate(jobs: list[Callable[[int], Any]], seconds: float) -> float:
     with ThreadPoolExecutor(len(jobs)) as pool:
         rounds = zip(*pool.map(run, jobs), strict=True)
         shortest = min(max(s + d for s, d in spans) - min(s for s, _ in spans) for spans in rounds)
-    return len(jobs) * count / shortest
+    return float(len(jobs) * count / shortest)
 
 
 def _timed(job: Callable[[int], Any], count: int) -> tuple[float, float]:

@@ -9,7 +9,7 @@ import re
 from dataclasses import dataclass
 
 from ..core.errors import unknown
-from ..core.machine import Gpu
+from ..core.machine import Ceilings, Gpu
 
 
 @dataclass(frozen=True)
@@ -115,3 +115,23 @@ def theoretical(gpu: Gpu) -> dict[str, float]:
     if gpu.memory_clock_hz and gpu.memory_bus_bits:
         found["DRAM"] = 2 * gpu.memory_clock_hz * gpu.memory_bus_bits / 8 / 1e9
     return found
+
+
+def theoretical_ceilings(gpu: Gpu, dtype: str) -> Ceilings | None:
+    """For a GPU that is not here to be measured; None if too little is known of it."""
+    known = next((one for one in KNOWN_GPUS if one.name in gpu.name), None)
+    if known and not gpu.cc:
+        gpu = Gpu(gpu.name, None, known.multiprocessors, known.clock_mhz * 1e6, known.cc)
+    limits = ({"DRAM": float(known.dram_gbs)} if known else {}) | theoretical(gpu)
+    peak = limits.get("float16 tensor" if dtype.endswith("float16") else dtype)
+    bandwidth: dict[str, float] = {level: limits[level] for level in ("L1", "DRAM") if level in limits}
+    if not (peak and bandwidth):
+        return None
+    return Ceilings(
+        device=gpu.name,
+        dtype=dtype,
+        threads=None,
+        compute_gflops=peak,
+        bandwidth_gbs=bandwidth,
+        source="modelled",
+    )

@@ -27,7 +27,7 @@ def intercepting(handle: Callable[[Any, Any, tuple[Any, ...]], Any]) -> Iterator
         with lock:
             return handle(self, _overload(self, arguments), arguments)
 
-    Dispatcher.__call__ = call
+    Dispatcher.__call__ = call  # type: ignore[method-assign, assignment]
     try:
         yield
     finally:

@@ -61,7 +61,7 @@ def add_transfers(run: Run, subject: Subject) -> None:
             np.copyto(host, values)  # type: ignore[arg-type]
         pairs = list(zip(operands.arrays, hosts, strict=True))
         with marked("upload"):
-            up = on_host_clock(lambda: [backend.upload(*pair) for pair in pairs[:2]])  # type: ignore[func-returns-value, arg-type]
+            up = on_host_clock(lambda: [backend.upload(*pair) for pair in pairs[:2]])  # type: ignore[arg-type]
         with marked("download"):
             down = on_host_clock(lambda: backend.download_into(*pairs[2]))  # type: ignore[arg-type]
         return Copies(up, down, cpu_s and cpu_s / (up + kernel_s + down))

@@ -144,8 +144,8 @@ def _add_compiled(found: Evidence, simulator: Simulator) -> None:
     program, runs = simulator.program, simulator.model.counters
     number = {name: index for index, name in program.blocks.items()}
     tallies: dict[int, list[tuple[Place, Counter[str]]]] = {}
-    for (block, place), tally in program.tallies.items():
-        tallies.setdefault(block, []).append((place, tally))
+    for (index, place), tally in program.tallies.items():
+        tallies.setdefault(index, []).append((place, tally))
     work: Counter[Place] = Counter()
     around: dict[Place, set[int]] = {}
     for graph in (g for module in program.modules for g in read_dump(module, "the kernel").graphs):

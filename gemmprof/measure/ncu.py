@@ -104,7 +104,7 @@ def profile(
 
 
 def add_profile(run: Run, profiled: Run) -> Run:
-    local_bytes = run.occupancy and run.occupancy.local_bytes
+    local_bytes = run.occupancy.local_bytes if run.occupancy else None
     run.counters |= profiled.counters
     run.launches, run.occupancy = profiled.launches, profiled.occupancy
     if run.occupancy:

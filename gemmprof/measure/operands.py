@@ -95,7 +95,7 @@ class Operands:
     def _pattern(self) -> HostArray:
         """A signalling NaN: reading it spoils the result, and adding to it changes its bits."""
         infinity = np.full(self._guard, np.inf, self.dtype).view(f"u{self.dtype.itemsize}")
-        return (infinity + 1).view(self.dtype)
+        return np.asarray(infinity + 1).view(self.dtype)
 
     def damage(self) -> str | None:
         """What the kernel changed that it must not, if anything."""

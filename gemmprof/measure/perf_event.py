@@ -10,6 +10,7 @@ import sys
 from dataclasses import dataclass
 from pathlib import Path
 
+from ..core import events
 from ..core.errors import unknown
 from ..hardware import cpu
 
@@ -19,36 +20,15 @@ HARDWARE, SOFTWARE, CACHE, RAW = 0, 1, 3, 4
 DISABLED, INHERIT, USER_ONLY = 1, 2, 0b11 << 5  # the last excludes kernel and hypervisor
 WITH_TIMES = 3  # read the time enabled and the time running after the count
 
-_HARDWARE = (
-    "cycles instructions cache-references cache-misses branches branch-misses bus-cycles "
-    "stalled-cycles-frontend stalled-cycles-backend ref-cycles"
-)
-_SOFTWARE = (
-    "cpu-clock task-clock page-faults context-switches cpu-migrations minor-faults major-faults "
-    "alignment-faults emulation-faults"
-)
-_CACHES = ("L1-dcache", "L1-icache", "LLC", "dTLB", "iTLB", "branch", "node")
-_OPERATIONS = (
-    ("loads", "load-misses"),
-    ("stores", "store-misses"),
-    ("prefetches", "prefetch-misses"),
-)
 GENERIC = {
-    **{name: (HARDWARE, number) for number, name in enumerate(_HARDWARE.split())},
-    **{name: (SOFTWARE, number) for number, name in enumerate(_SOFTWARE.split())},
+    **{name: (HARDWARE, number) for number, name in enumerate(events.HARDWARE_EVENTS)},
+    **{name: (SOFTWARE, number) for number, name in enumerate(events.SOFTWARE_EVENTS)},
     **{
         f"{cache}-{name}": (CACHE, level | operation << 8 | missed << 16)
-        for level, cache in enumerate(_CACHES)
-        for operation, names in enumerate(_OPERATIONS)
+        for level, cache in enumerate(events.CACHES)
+        for operation, names in enumerate(events.OPERATIONS)
         for missed, name in enumerate(names)
     },
-}
-ALIASES = {
-    "cpu-cycles": "cycles",
-    "branch-instructions": "branches",
-    "faults": "page-faults",
-    "cs": "context-switches",
-    "migrations": "cpu-migrations",
 }
 # Linux has no generic L2 event. Intel: L2_RQSTS demand data reads, all and missed. AMD Zen:
 # data-cache requests to L2, and those that missed. Arm: L2D_CACHE and L2D_CACHE_REFILL.
@@ -70,9 +50,8 @@ class Event:
 def resolve(name: str) -> Event:
     """An event from a perf name, a raw `rNNNN`, or `pmu/name/` or `pmu/field=value,.../`."""
     name = re.sub(r":[ukhHGpP]+$", "", name.strip())
-    known = {known.lower(): known for known in (*GENERIC, *L2_NAMES)} | ALIASES
     hybrid = [_pmu_type(pmu) for pmu in ("cpu_core", "cpu_atom") if (DEVICES / pmu).exists()]
-    name = known.get(name.lower(), name)
+    name = events.canonical(name)
     if name in GENERIC:
         kind, config = GENERIC[name]
         if hybrid and kind != SOFTWARE:  # the PMU goes in the upper half of the configuration

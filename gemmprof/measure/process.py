@@ -12,13 +12,14 @@ from collections.abc import Mapping
 from typing import Any, Self
 
 from ..core import progress
-from ..core.errors import GemmprofError, KernelError, KernelTimeoutError
+from ..core.errors import GemmprofError, KernelError, KernelTimeoutError, StoppedError
 from ..core.settings import Case
 from ..hardware import cpu
 
 # -P keeps the current folder, which may hold a folder named gemmprof, off the import path.
 WORKER = (sys.executable, "-P", "-m", "gemmprof.measure.worker")
 START_S = 120.0  # imports and gemmprof's own steps do not count against a short --timeout
+FROM_OUTSIDE = ("SIGTERM", "SIGKILL", "SIGHUP", "SIGINT", "SIGUSR1", "SIGUSR2")
 CRASH_HINTS = {
     "SIGSEGV": "The usual cause is an index out of bounds: try --boundscheck on.",
     "SIGABRT": "The usual cause is a write out of bounds: try --boundscheck on.",
@@ -135,4 +136,5 @@ def _death(status: int, step: str) -> GemmprofError:
             "A kernel must return rather than exit.",
         )
     name = signal.Signals(-status).name
-    return KernelError(f"Crashed with {name} while {step}.", CRASH_HINTS.get(name, ""))
+    kind = StoppedError if name in FROM_OUTSIDE else KernelError
+    return kind(f"Crashed with {name} while {step}.", CRASH_HINTS.get(name, ""))

@@ -1,8 +1,11 @@
 """Time several kernels in turn, so that each round pairs them under the same conditions."""
 
 import contextlib
+import math
+import time
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Any
 
 from ..core.run import Run
 from ..core.settings import Case
@@ -19,7 +22,9 @@ class Entrant:
     rounds: list[float]  # seconds a call, round by round
 
 
-def race(cases: Sequence[Case], worker: Worker | None = None) -> list[Entrant]:
+def race(
+    cases: Sequence[Case], worker: Worker | None = None, until: float = math.inf
+) -> list[Entrant]:
     """Cases with the same compiler settings share a worker, and with it their very arrays."""
     with contextlib.ExitStack() as stack:
         groups: dict[str, list[Case]] = {}
@@ -29,10 +34,10 @@ def race(cases: Sequence[Case], worker: Worker | None = None) -> list[Entrant]:
             k: worker or stack.enter_context(Worker(environment(*g))) for k, g in groups.items()
         }
 
-        def call(task: str, index: int, *args: object) -> Run:
+        def call(task: str, index: int, *args: object) -> Any:
             settings = cases[index].settings
             own = workers[str(settings.environment)]
-            return own.call(f"measure.session:{task}", index, *args, timeout=settings.timeout)  # type: ignore[no-any-return]
+            return own.call(f"measure.session:{task}", index, *args, timeout=settings.timeout)
 
         # --reps is the number of rounds here.
         entrants = [
@@ -45,10 +50,11 @@ def race(cases: Sequence[Case], worker: Worker | None = None) -> list[Entrant]:
         while running and not _done(running, cases[0], spent):
             spent = 0.0
             for n in order:
-                median, seconds = call("turn", n)  # type: ignore[misc]
-                entrants[n].rounds.append(median)  # type: ignore[has-type]
-                spent += seconds / len(order)  # type: ignore[has-type]
+                median, seconds = call("turn", n)
+                entrants[n].rounds.append(median)
+                spent += seconds / len(order)
             order.reverse()
+            spent = spent if time.monotonic() < until else math.inf
         for n in order:
             entrants[n].run = call("finish", n)
     return entrants

@@ -2,9 +2,11 @@
 
 import statistics
 from datetime import UTC, datetime
+from typing import Any
 
 from ..core import units
 from ..core.run import Run, Verification
+from ..core.settings import Settings
 from ..core.stats import relative_width
 from ..hardware import system
 from . import threads
@@ -29,8 +31,11 @@ ALREADY_RECORDED = (
 )
 
 
+def recorded_settings(settings: Settings) -> dict[str, Any]:
+    return {k: v for k, v in chosen(settings).items() if k not in ALREADY_RECORDED}
+
+
 def start_run(subject: Subject, verdict: Verification) -> Run:
-    settings = chosen(subject.case.settings)
     return Run(
         kernel=subject.kernel.name,
         backend=subject.kernel.backend,
@@ -43,10 +48,10 @@ def start_run(subject: Subject, verdict: Verification) -> Run:
         status="ok" if verdict.passed else "wrong",
         compile_s=subject.compile_s,
         machine=system.describe(subject.backend.gpu()),
-        settings={k: v for k, v in settings.items() if k not in ALREADY_RECORDED},
+        settings=recorded_settings(subject.case.settings),
         tuned=subject.case.settings.tuned,
         source_hash=fingerprint(subject.case.kernel),
-        created=datetime.now(UTC).isoformat(timespec="seconds"),
+        created=datetime.now(UTC).isoformat(timespec="milliseconds"),
     )
 
 

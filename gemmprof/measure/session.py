@@ -6,6 +6,7 @@ from typing import NamedTuple
 from ..core.derived import derive
 from ..core.run import Run
 from ..core.settings import Case
+from ..core.study import Candidate
 from . import threads
 from .counters import Counters
 from .perf import count
@@ -15,12 +16,33 @@ from .timing import THREADED_TURN_S, Series, renew_inputs
 
 TURN_S = 0.01  # short, so that neighbouring turns meet the same disturbances
 
+HOPELESS = 1.5
 _open: dict[int, tuple[Run, Series]] = {}
+_screened: list[Subject] = []  # keeps the operands for the next candidate
 
 
 class Turn(NamedTuple):
     median_s: float
     spent_s: float
+
+
+def screen(case: Case, best_s: float) -> Candidate:
+    """Verify a candidate for `tune`, and time it briefly unless it is clearly slower."""
+    subject, params = Subject(case), case.settings.params
+    _screened[:] = [subject]
+    if not (verdict := subject.first_check()).passed:
+        return Candidate(params, "wrong", error=verdict.detail)
+    if subject.on_host and subject.call_s > HOPELESS * best_s + TURN_S:
+        return Candidate(params, "dropped", subject.call_s)
+    series = Series(subject)
+    for first in (True, False, False):
+        series.take_turn(TURN_S, switched=first)
+        if min(series.samples) > HOPELESS * best_s:
+            break
+    if series.verdict and not series.verdict.passed:
+        return Candidate(params, "wrong", error=series.verdict.detail)
+    seconds = min(series.samples)  # disturbances only ever add time
+    return Candidate(params, "dropped" if seconds > HOPELESS * best_s else "ok", seconds)
 
 
 def open_case(key: int, case: Case) -> Run:

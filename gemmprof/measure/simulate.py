@@ -62,11 +62,26 @@ class Simulator:
         return result
 
 
+_last: list[Simulator] = []
+
+
+def _simulator(subject: Subject) -> Simulator:
+    """The points of a sweep that differ only in their parameters share one instrumented copy."""
+
+    def identity(one: Subject) -> object:
+        return id(one.kernel.function), id(one.operands), one.case.settings.cache
+
+    if not _last or identity(_last[0].subject) != identity(subject):
+        _last[:] = [Simulator(subject)]
+    _last[0].subject = subject
+    return _last[0]
+
+
 def add_simulated(run: Run, subject: Subject) -> Simulator | None:
     """Fill in the counters that the run lacks; with --cache, replace those of the real caches."""
     settings, simulator = subject.case.settings, None
     try:
-        simulator = Simulator(subject)
+        simulator = _simulator(subject)
         run.simulation = simulator.run()
         found = tally.counters(run.simulation, subject.problem)
     except UnavailableError as error:

@@ -30,24 +30,29 @@ _operands: weakref.WeakValueDictionary[Any, Operands] = weakref.WeakValueDiction
 PARALLEL_LOAD = 1.2  # CPU time over wall time that shows a second thread at work
 
 
-def prepare(case: Case) -> Binding:
-    """Load the kernel and settle its problem and parameters, without touching a device."""
+def load_case(case: Case) -> Kernel:
     hooks.install()
     maybe_cuda = not case.kernel.builtin or case.kernel.builtin.backend == "cuda"
     if maybe_cuda and not backends.obstacle("cuda"):
         cuda_hooks.install()
     step(f"loading {case.kernel.name}", kernel=True)
-    kernel = load(case.kernel, case.settings.backend)
+    return load(case.kernel, case.settings.backend)
+
+
+def problem_of(kernel: Kernel, case: Case) -> Problem:
     declared = kernel.spec.op if hasattr(kernel.function, "__gemmprof__") else None
     problem = case.problem(declared)
     if declared and (problem.op == "add") != (declared == "add"):
         raise InputError(f"{kernel.name} computes {declared}.", "Leave out --op.")
+    return problem
+
+
+def prepare(case: Case) -> Binding:
+    """Load the kernel and settle its problem and parameters, without touching a device."""
+    kernel, given = load_case(case), case.settings.params
+    problem = problem_of(kernel, case)
     with blaming(kernel.name):
-        given = case.settings.params
-        if case.settings.lenient:
-            names = {*kernel.spec.params, *(argument.name for argument in kernel.arguments)}
-            given = {name: value for name, value in given.items() if name in names}
-        params = kernel.resolve(problem, given)
+        params = kernel.resolve(problem, kernel.known(given) if case.settings.lenient else given)
     return Binding(kernel, problem, params, case.settings)
 
 

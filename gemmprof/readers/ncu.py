@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 from ..core.errors import InputError
 from ..core.run import Run
-from .ncu_metrics import Launch, run_of
+from .ncu_metrics import Launch, imported_run
 from .numbers import Numbers
 from .table import Table, find_table, key
 
@@ -20,7 +20,7 @@ _RULE = re.compile(r"\s*-{4,}(?: -+){1,2}\s*")
 def read_ncu(text: str, name: str) -> list[Run] | None:
     """None if this is not one of ncu's."""
     launches = read_launches(text, name)
-    return None if launches is None else [run_of([launch]) for launch in launches]
+    return None if launches is None else [imported_run(launch) for launch in launches]
 
 
 def read_launches(text: str, name: str) -> list[Launch] | None:

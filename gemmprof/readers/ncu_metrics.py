@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from ..core.errors import InputError
 from ..core.gpu import KernelProfile, RunOccupancy
 from ..core.machine import Gpu, Machine
-from ..core.run import Counter, Run
+from ..core.run import Counter, Run, Timing
 from ..core.symbols import readable
 from .numbers import Numbers
 from .table import key
@@ -71,6 +71,9 @@ _ALSO = {
 }
 _OURS = {key(alias): name for name, aliases in (METRICS | _ALSO).items() for alias in aliases}
 _SUMMED = ("duration", "bytes", "sectors", "requests", "wavefronts", "conflicts")
+CLOCK = "ncu"
+FLOPS = {"fadd": 1, "fmul": 1, "ffma": 2, "dadd": 1, "dmul": 1, "dfma": 2}
+_RATE = "smsp__sass_thread_inst_executed_op_{}_pred_on.sum.per_cycle_elapsed"
 SECTOR_BYTES, WAVEFRONT_BYTES = 32, 128
 
 _PREFIXES = {
@@ -209,7 +212,7 @@ def counters_of(profiles: Sequence[KernelProfile]) -> dict[str, Counter]:
 
 
 def run_of(launches: Sequence[Launch]) -> Run:
-    """Launches as one run. It has no time of its own: see `imported`."""
+    """Launches as one run, with no time: a duration under ncu is not a speed."""
     profiles = [launch.profile() for launch in launches]
     longest = max(profiles, key=lambda profile: profile.metrics.get("duration", 0))
     return Run(
@@ -219,3 +222,18 @@ def run_of(launches: Sequence[Launch]) -> Run:
         occupancy=longest.occupancy,
         launches=profiles,
     )
+
+
+def imported_run(launch: Launch) -> Run:
+    """A file's launch. Its duration is all the time there is, and the clock says whose it is."""
+    run = run_of([launch])
+    if duration := launch.metrics.get("duration"):
+        run.time = Timing(duration, clock=CLOCK)
+    rates = [
+        weight * value
+        for op, weight in FLOPS.items()
+        if (value := launch.metrics.get(_RATE.format(op)))
+    ]
+    if rates and (cycles := launch.metrics.get("smsp__cycles_elapsed.avg")):
+        run.counters["fp-ops"] = Counter(round(sum(rates) * cycles), "hardware")
+    return run

@@ -61,7 +61,7 @@ class Numbers:
         self.decimal = certain[0] if len(certain) == 1 else None if certain else default
 
     def optional(self, text: str, place: str, whole: bool = False) -> float | None:
-        """None for a cell that says it is absent. `whole`: it is a count, so 1,024 is no fraction."""
+        """None for a cell that says it is absent. `whole`: a count, so 1,024 is no fraction."""
         if text.isascii() and text.isdigit() and len(text) < 30:
             return int(text)
         tidy = _tidy(text)

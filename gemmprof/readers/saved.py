@@ -22,4 +22,4 @@ def read_saved(text: str, name: str) -> list[Run]:
     check_schema(data, name)
     if "runs" in data:
         return Runs.from_dict(data, name).runs
-    return [Run.from_dict(data, name)]
+    return [Run.from_dict(data.get("run") or data, name)]

@@ -148,7 +148,8 @@ def _launch_facts(launch: LaunchOccupancy) -> list[tuple[str, object]]:
         (
             "spills",
             own
-            and f"{own.spill_store_bytes} B stored, {own.spill_load_bytes} B loaded, {own.local_bytes} B of local memory (ptxas)",
+            and f"{own.spill_store_bytes} B stored, {own.spill_load_bytes} B loaded, "
+            f"{own.local_bytes} B of local memory (ptxas)",
         ),
         (
             "occupancy",

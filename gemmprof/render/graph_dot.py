@@ -83,7 +83,7 @@ class _Drawing:
             parent = clusters[home[leader]] if leader in home else dot
             self.node(parent, block, None if summary == 1 else summary)
         for loop in reversed(view.loops):
-            clusters.get(loop.parent, dot).subgraph(clusters[loop.header])
+            (dot if loop.parent is None else clusters[loop.parent]).subgraph(clusters[loop.header])
 
         back, odd = set(self.graph.back_edges), set(self.graph.irreducible_edges)
         drawn: dict[tuple[BlockId, BlockId], dict[str, str]] = {}

@@ -12,7 +12,7 @@ from .terminal import facts, table, text
 
 def roof_title(roof: Ceilings) -> str:
     threads = f", {units.plural(roof.threads, 'thread')}" if roof.threads else ""
-    return f"{roof.device}{threads}, {roof.dtype}"
+    return f"{roof.device}{threads}, {roof.dtype}" + ", theoretical" * (roof.source == "modelled")
 
 
 def show_roofline(out: Console, result: Roofline) -> None:

@@ -123,7 +123,8 @@ def show_counters(out: Console, run: Run) -> None:
         height = -(-len(cells) // across)
         rows = [[c for cell in cells[row::height] for c in cell] for row in range(height)]
         out.print()
-        out.print(table(("counter", ">per call", "source") * across, rows))
+        whole = any(counter.scope == "process" for counter in run.counters.values())
+        out.print(table(("counter", ">total" if whole else ">per call", "source") * across, rows))
     missing: dict[str, list[str]] = {}
     for name, counter in run.counters.items():
         if counter.value is None and name not in RATIOS:

@@ -46,9 +46,9 @@ def marker(index: int) -> str:
 
 
 @contextmanager
-def figure(width: float, height: float, **options: Any) -> Iterator[Figure]:
+def figure(width: float, height: float, layout: Any = "constrained") -> Iterator[Figure]:
     with rc_context(STYLE):
-        yield Figure((width, height), **({"layout": "constrained"} | options))
+        yield Figure((width, height), layout=layout)
 
 
 def log_axis(axes: Any, which: str, base: int = 10) -> None:

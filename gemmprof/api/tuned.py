@@ -1,7 +1,0 @@
-"""Apply `--tuned`."""
-
-from ..core.settings import Case
-
-
-def with_tuned(case: Case) -> Case:
-    return case

@@ -1,0 +1,1 @@
+"""Sweeps and tuning: planning, storing, resuming, and running here or on Slurm."""

@@ -1,0 +1,151 @@
+"""From a sweep's axes to its points."""
+
+import itertools
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from datetime import UTC, datetime
+from typing import Any
+
+from ..core import progress
+from ..core.errors import InputError, KernelError, UnavailableError, unknown
+from ..core.ranges import values
+from ..core.reference import KernelRef
+from ..core.run import Run
+from ..core.settings import Case, Settings
+from ..core.storage import digest
+from ..measure.fingerprint import fingerprint
+from ..measure.job import chosen
+from ..measure.process import Worker
+from ..measure.record import recorded_settings
+from ..measure.resolve import Resolved
+
+MOST_POINTS = 100_000
+AXES = ("vectorize", "dtype", "batch", "N", "M", "K", "threads")
+# How long or where a point is measured does not make it another point.
+INCIDENTAL = ("timeout", "budget", "device", "lenient", "params", "M", "K", "batch", "dtype")
+# (M, N, K) of the products in one layer of a 7B decoder (hidden size 4096, feed-forward size
+# 11008) and in its head (32000 tokens): a prefill of 2048 tokens, then the decoding of one.
+LAYERS = ((12288, 4096), (4096, 4096), (22016, 4096), (4096, 11008), (32000, 4096))
+SHAPES = {"llm": [(tokens, N, K) for tokens in (2048, 1) for N, K in LAYERS]}
+
+
+@dataclass
+class Point:
+    case: Case
+    blank: Run  # all that is known before it runs; its status is "planned" or "skipped"
+
+    @property
+    def key(self) -> str:
+        return self.blank.point or ""
+
+    def ended(self, status: str, error: str | None) -> Run:
+        now = datetime.now(UTC).isoformat(timespec="milliseconds")
+        return replace(self.blank, status=status, error=error, created=now)
+
+
+def shapes(text: Any) -> list[tuple[int, ...]]:
+    found: list[tuple[int, ...]] = []
+    for name in map(str, values(text)):
+        sizes = name.lower().split("x")
+        if len(sizes) == 3 and all(size.isdecimal() for size in sizes):
+            found.append(tuple(map(int, sizes)))
+        elif name.lower() in SHAPES:
+            found += SHAPES[name.lower()]
+        else:
+            raise unknown("set of shapes", name, SHAPES, "Give llm, or MxNxK such as 1x4096x4096.")
+    return found
+
+
+def switches(given: Any) -> list[bool]:
+    known: dict[Any, bool] = {"on": True, "off": False, True: True, False: False}
+    words = [v.lower() if isinstance(v, str) else v for v in values(given)]
+    if odd := [word for word in words if word not in known]:
+        raise InputError(f"vectorize is {odd[0]!r}.", "Give on, off or on,off.")
+    return list(dict.fromkeys(known[word] for word in words))
+
+
+def expand(kernels: Sequence[KernelRef], given: Mapping[str, Any]) -> list[list[Case]]:
+    """Each kernel's cases: every combination of the axes."""
+    fixed = {name: value for name, value in given.items() if name not in (*AXES, "shapes")}
+    axes: list[list[dict[str, Any]]] = [
+        [{name: value} for value in (switches if name == "vectorize" else values)(given[name])]
+        for name in AXES
+        if name in given
+    ]
+    if "shapes" in given:
+        if given.keys() & set("MNK"):
+            raise InputError("There are both shapes and sizes.", "Give --shapes, or --N.")
+        axes.append([dict(zip("MNK", shape, strict=True)) for shape in shapes(given["shapes"])])
+    params = {name: values(value) for name, value in fixed.pop("params", {}).items()}
+    count = len(kernels) * math.prod(map(len, (*axes, *params.values())))
+    if count > MOST_POINTS:
+        raise InputError(f"The sweep has {count:,} points.", f"The limit is {MOST_POINTS:,}.")
+    grid = [dict(zip(params, row, strict=True)) for row in itertools.product(*params.values())]
+    plans = []
+    for parts in itertools.product(*axes):
+        merged = fixed | {name: value for part in parts for name, value in part.items()}
+        N = merged.pop("N", 1024)
+        Settings.of(merged).problem(N, "matmul")  # a bad size is the user's slip, not a point
+        plans += [(N, Settings.of(merged | {"params": one, "lenient": True})) for one in grid]
+    return [[Case(kernel, N, settings) for N, settings in plans] for kernel in kernels]
+
+
+def plan(by_kernel: Sequence[Sequence[Case]]) -> list[Point]:
+    """The distinct points, in an order that lets workers and operands be reused."""
+    points: dict[str, Point] = {}
+    used: dict[str, None] = {}
+    failures = []
+    with Worker({}) as worker, progress.listening(lambda _: None):
+        for cases in by_kernel:
+            try:
+                task, timeout = "measure.resolve:resolve_all", cases[0].settings.timeout
+                resolved: list[Resolved] = worker.call(task, cases, timeout=timeout)
+            except (KernelError, UnavailableError) as error:
+                failures.append(error)
+                resolved = [_unloadable(case, error.cause) for case in cases]
+            source = fingerprint(cases[0].kernel)
+            for case, found in zip(cases, resolved, strict=True):
+                point = _point(case, found, source)
+                points.setdefault(point.key, point)
+                used |= dict.fromkeys([*found.given, *found.params])
+    if len(failures) == len(by_kernel):
+        raise failures[0]
+    for name in () if failures else by_kernel[0][0].settings.params:
+        if name.lower() not in map(str.lower, used):
+            raise unknown("parameter", name, used)
+    order = dict.fromkeys(map(_group, points.values()))
+    places = {group: index for index, group in enumerate(order)}
+    return sorted(
+        points.values(), key=lambda p: (str(p.case.settings.vectorize), places[_group(p)])
+    )
+
+
+def _group(point: Point) -> object:
+    return point.blank.problem
+
+
+def _unloadable(case: Case, cause: str) -> Resolved:
+    entry = case.kernel.builtin
+    problem = case.settings.problem(case.N, "matmul")
+    return Resolved(entry.backend if entry else "", problem, invalid=cause)
+
+
+def _point(case: Case, found: Resolved, source: str) -> Point:
+    case = case.but(params=found.given)
+    settings = {k: v for k, v in chosen(case.settings).items() if k not in INCIDENTAL}
+    shape = vars(found.problem) if found.problem else [case.N, chosen(case.settings)]
+    blank = Run(
+        kernel=case.kernel.name,
+        backend=found.backend or None,
+        params=found.params,
+        threads=case.settings.threads,
+        settings=recorded_settings(case.settings),
+        status="skipped" if found.invalid else "planned",
+        error=found.invalid,
+        source_hash=source,
+        point=digest([case.kernel.name, shape, found.given, settings]),
+    )
+    if found.problem:
+        blank.set_problem(found.problem)
+    return Point(case, blank)

@@ -1,0 +1,124 @@
+"""Search a kernel's parameters with Optuna, then race the finalists."""
+
+import contextlib
+import math
+import statistics
+import time
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+import optuna
+
+from ..analysis.compare import compare
+from ..core import progress, units
+from ..core.errors import GemmprofError, KernelError, KernelTimeoutError, UnavailableError
+from ..core.kernel import Params, Value, describe
+from ..core.settings import Case
+from ..core.study import Candidate, Tuning
+from ..measure.process import Worker
+from ..measure.race import FEWEST_ROUNDS, race
+
+SEARCH_SHARE = 0.6  # of the budget; the rest is for the final
+FINALISTS = 5
+CONTENDING = 1.25  # a short timing further than this from the best is not luck
+
+
+class Proposer:
+    """Optuna's proposals, each moved to the nearest valid combination that is still untried."""
+
+    def __init__(self, space: Mapping[str, Sequence[Value]], valid: list[Params], seed: int):
+        optuna.logging.set_verbosity(optuna.logging.ERROR)
+        self._valid, self._untried = valid, np.ones(len(valid), bool)
+        self._places = np.array([[list(v).index(p[k]) for k, v in space.items()] for p in valid])
+        self._axes: dict[str, optuna.distributions.BaseDistribution] = {
+            name: optuna.distributions.IntDistribution(0, len(choices) - 1)
+            for name, choices in space.items()
+        }
+        sampler = optuna.samplers.TPESampler(seed=seed, n_startup_trials=2 + len(space))
+        self._study = optuna.create_study(sampler=sampler)
+
+    def ask(self) -> Params | None:
+        if not self._untried.any():
+            return None
+        trial = self._study.ask(self._axes)
+        self._study.tell(trial, state=optuna.trial.TrialState.FAIL)
+        distance = ((self._places - [trial.params[name] for name in self._axes]) ** 2).sum(axis=1)
+        return self._valid[int(np.where(self._untried, distance, np.inf).argmin())]
+
+    def tell(self, params: Params, seconds: float | None) -> None:
+        if params in self._valid:
+            index = self._valid.index(params)
+            self._untried[index] = False
+            place = dict(zip(self._axes, self._places[index].tolist(), strict=True))
+            value = math.log(seconds) if seconds else math.inf
+            trial = optuna.trial.create_trial(params=place, distributions=self._axes, value=value)
+            self._study.add_trial(trial)
+
+
+def search(
+    worker: Worker, case: Case, proposer: Proposer, default: Params | None, until: float
+) -> list[Candidate]:
+    tried: list[Candidate] = []
+    best, longest = math.inf, 0.0
+    params = default or proposer.ask()
+    while params is not None:
+        began = time.monotonic()
+        left = units.duration(max(0, until - began))
+        progress.say(f"trying {describe(params)}, candidate {len(tried) + 1}; {left} left")
+        # One candidate that crawls or hangs must not eat the budget.
+        patience = max(until - began, 3 * longest, 2) if longest else math.inf
+        with progress.listening(lambda _: None):
+            one = _screen(worker, case, params, best, min(case.settings.timeout, patience))
+        tried.append(one)
+        proposer.tell(params, one.seconds)
+        if one.status == "ok" and one.seconds:
+            best, longest = min(best, one.seconds), max(longest, time.monotonic() - began)
+        params = proposer.ask() if time.monotonic() < until else None
+    return tried
+
+
+def _screen(worker: Worker, case: Case, params: Params, best: float, timeout: float) -> Candidate:
+    try:
+        found: Candidate = worker.call(
+            "measure.session:screen", case.but(params=params), best, timeout=timeout
+        )
+    except UnavailableError:
+        raise
+    except GemmprofError as error:
+        status = "timeout" if isinstance(error, KernelTimeoutError) else "crashed"
+        found = Candidate(params, status, error=error.cause)
+    return found
+
+
+def final(
+    worker: Worker, case: Case, tried: list[Candidate], default: Params | None, until: float
+) -> Tuning:
+    """Time the best few, and the defaults, in turn: a search's winner is partly luck."""
+    timed = sorted((one for one in tried if one.seconds), key=lambda one: one.seconds or 0)
+    if not timed:
+        raise KernelError(f"No setting of {case.kernel.name} works. The first: {tried[0].error}")
+    fastest, left = timed[0].seconds or 0, max(until - time.monotonic(), 0.1)
+    affordable = max(1, min(FINALISTS, int(left / (FEWEST_ROUNDS + 3) / fastest) - 1))
+    chosen = [one.params for one in timed if (one.seconds or 0) < CONTENDING * fastest][:affordable]
+    chosen += [one.params for one in timed if one.params == default and default not in chosen]
+    progress.say(f"racing {units.plural(len(chosen), 'finalist')}")
+    budget = 0.75 * left / len(chosen)
+    entrants = race([case.but(params=params, budget=budget) for params in chosen], worker, until)
+    right = {str(p): e for p, e in zip(chosen, entrants, strict=True) if e.run.time}
+    if not right:
+        raise KernelError(f"{case.kernel.name} is wrong: {entrants[0].run.verification.detail}")
+    pace = [statistics.median(t) for t in zip(*(e.rounds for e in right.values()), strict=True)]
+    ranked = sorted(right.values(), key=lambda e: np.median(np.divide(e.rounds, pace)))
+    best = ranked[0]
+    result = Tuning(
+        kernel=case.kernel.name,
+        params=best.run.params,
+        run=best.run,
+        finalists=[entrant.run for entrant in ranked],
+        candidates=tried,
+    )
+    with contextlib.suppress(KeyError):
+        plain = right[str(default)]
+        gain = compare(plain.run, best.run, ("", ""), (plain.rounds, best.rounds))
+        result.speedup, result.ci95 = gain.speedup, gain.ci95
+    return result
