@@ -19,6 +19,7 @@ _HOMES = {
     "api.nsys": ["nsys"],
     "api.trace": ["trace"],
     "api.occupancy": ["occupancy"],
+    "api.dgemm": ["dgemm"],
     "api.doctor": ["doctor"],
     "api.dump": ["dump"],
     "api.machine": ["machine"],

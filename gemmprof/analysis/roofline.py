@@ -118,9 +118,9 @@ def _traffic(run: Run, roof: Ceilings) -> tuple[dict[str, float], str, str | Non
 
     if not run.problem:
         return {}, "unavailable", "the file has no byte counts; --N would give a model's"
-    traffic = {}
+    traffic, least = {}, run.least_bytes or run.problem.bytes
     for level in roof.bandwidth_gbs:
-        traffic[level] = float(run.problem.bytes)
-        if not run.settings.get("cold") and run.problem.bytes <= roof.capacity_bytes.get(level, 0):
+        traffic[level] = float(least)
+        if not run.settings.get("cold") and least <= roof.capacity_bytes.get(level, 0):
             break  # the operands stay here between calls
     return traffic, "modelled", "least possible traffic: each operand moved once"

@@ -3,10 +3,10 @@ import os
 from importlib.util import find_spec
 
 from .. import backends
-from ..compiler import toolkit
 from ..core.errors import install_hint
 from ..core.inventory import Check, Checkup
 from ..core.storage import cache_folder
+from ..core.tools import find_all
 from ..hardware import cpu, system
 from ..measure import perf_event
 
@@ -39,12 +39,11 @@ def doctor() -> Checkup:
     for name, stack in backends.STACKS.items():
         if stack.packages:
             obstacle = backends.obstacle(name)
-            missing = not all(map(find_spec, stack.packages))
-            remedy = install_hint(stack.extra) if missing else obstacle.remedy if obstacle else None
+            remedy = obstacle.remedy if obstacle else None
             detail = obstacle.cause if obstacle else "Ready."
             checks.append(Check(f"{name} kernels", not obstacle, detail, remedy))
     for program, (use, remedy) in PROGRAMS.items():
-        found = toolkit.find_all(program)
+        found = find_all(program)
         checks.append(
             Check(
                 program,

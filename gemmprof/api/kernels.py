@@ -10,4 +10,4 @@ def kernels() -> Ladder:
         obstacle = backends.obstacle(entry.backend)
         reason = f"{obstacle.cause} {obstacle.remedy}" if obstacle else None
         rungs.append(Rung(entry.name, entry.backend, entry.op, entry.summary, not obstacle, reason))
-    return Ladder(kernels=rungs)
+    return Ladder(kernels=rungs, other_names=[*catalogue.ALIASES, *catalogue.TEXTBOOK])

@@ -30,6 +30,9 @@ def machine(
             report.machine = worker.call("measure.devices:describe", "cupy", device)
             report.devices += worker.call("measure.devices:cuda_devices")
         report.ceilings.append(ceilings(report.machine, "float32", None, device, refresh))
+    if not backends.obstacle("opencl"):
+        with Worker({}) as worker:
+            report.devices += worker.call("measure.devices:opencl_devices")
     if handicap := system.blas_warning():
         report.warnings.append(handicap)
     return report

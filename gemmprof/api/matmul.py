@@ -31,6 +31,8 @@ def matmul(
     same kind of array as A; operands are copied to and from the kernel's device where needed.
     """
     entry = catalogue.find(kernel)
+    if FORMATS[entry.dtype].weight_bits:
+        raise InputError(f"{kernel} takes quantised weights.", "Choose another kernel.")
     if entry.op == "add":
         raise InputError(f"{kernel} is not a matrix product.", "Choose another kernel.")
     A, B = (array if _on_gpu(array) else np.asarray(array) for array in (A, B))
@@ -42,7 +44,9 @@ def matmul(
         return result
 
     backend = _start(entry.backend, A.device.id if _on_gpu(A) else 0)
-    problem = Problem(shape[-2], shape[-1], A.shape[-1], shape[0] if A.ndim == 3 else 1, dtype.name)
+    problem = Problem(
+        shape[-2], shape[-1], A.shape[-1], shape[0] if A.ndim == 3 else 1, dtype.name, entry.op
+    )
     binding = _binding(kernel, problem, tuple(params.items()))
     arrays = [backend.adopt(array, dtype) for array in (A, B)]
     C = result if backend.holds(result) else backend.allocate(result.size, dtype).reshape(shape)
@@ -53,7 +57,8 @@ def matmul(
         for index in [...] if whole else range(len(C)):
             backend.bind(binding, [arrays[0][index], arrays[1][index], C[index]])()
     if C is not result:
-        result[...] = import_module("cupy").asarray(C) if _on_gpu(result) else backend.download(C)
+        values = C if _on_gpu(C) and _on_gpu(result) else backend.download(C)
+        result[...] = import_module("cupy").asarray(values) if _on_gpu(result) else values
     return result
 
 

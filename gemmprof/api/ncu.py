@@ -4,13 +4,13 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from ..compiler import toolkit
 from ..core.document import Document
 from ..core.errors import UnavailableError
 from ..core.run import Counter, Run
 from ..core.settings import Case, Settings
+from ..core.tools import find_all
 from ..measure import ncu as tool
-from ..measure.tools import worker_command
+from ..measure.outside import worker_command
 from .perf import checked, run_case
 from .programs import describe_program, kernel_or_program
 from .sources import check_not_input, listed
@@ -53,7 +53,7 @@ def ncu(
     keep = Path(str(output).removesuffix(".ncu-rep") + ".ncu-rep") if output else None
     check_not_input(keep, [kernel, *command])
     target = worker_command("one_call", case, None) if case else command
-    program = next(iter(toolkit.find_all("ncu")), "ncu")
+    program = next(iter(find_all("ncu")), "ncu")
     line = tool.command(program, choice, keep or Path("report.ncu-rep"), target, case)
     variables = [
         f"{name}={value}" for name, value in (case.settings.environment if case else {}).items()
@@ -64,7 +64,7 @@ def ncu(
     if print_command:
         return result
     try:
-        result.run, result.collection_s = tool.profile(
+        result.run, result.collection_s, printed = tool.profile(
             case, command, choice, keep, Settings.of(settings).timeout
         )
     except UnavailableError as error:
@@ -74,7 +74,7 @@ def ncu(
         result.warnings = result.run.warnings
         return result
     if not case:
-        result.run = describe_program(result.run, command, N, settings, "")
+        result.run = describe_program(result.run, command, N, settings, printed)
     result.report = str(keep) if keep and result.run.launches else None
     return result
 
@@ -82,7 +82,7 @@ def ncu(
 def add_counters(run: Run, case: Case, lines: bool = False) -> None:
     """Give a timed GPU run ncu's counters, or say why it has none."""
     try:
-        profiled, _ = tool.profile(case, (), tool.Choice(lines=lines), None, case.settings.timeout)
+        profiled, *_ = tool.profile(case, (), tool.Choice(lines=lines), None, case.settings.timeout)
         tool.add_profile(run, profiled)
     except UnavailableError as error:
         run.counters["DRAM-bytes"] = Counter.missing(error.cause.rstrip("."))

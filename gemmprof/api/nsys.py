@@ -3,14 +3,14 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from ..compiler import toolkit
 from ..core.errors import InputError, UnavailableError
 from ..core.run import Run
 from ..core.settings import Settings
 from ..core.timeline import Timeline
+from ..core.tools import find_all
 from ..measure import nsys as tool
+from ..measure.outside import worker_command
 from ..measure.process import run_task
-from ..measure.tools import worker_command
 from ..readers.nsys import read_spans
 from .perf import checked
 from .programs import describe_program, kernel_or_program
@@ -73,7 +73,7 @@ def command_line(
 ) -> str:
     case = kernel_or_program(kernel, command, N, settings)
     target = worker_command("whole_use", case, None) if case else command
-    program = next(iter(toolkit.find_all("nsys")), "nsys")
+    program = next(iter(find_all("nsys")), "nsys")
     return shlex.join(
         tool.command(program, _report_path(output).with_suffix(""), target, bool(case))
     )

@@ -1,3 +1,4 @@
+from collections.abc import Sequence
 from typing import Any
 
 from ..core.run import Run
@@ -7,16 +8,22 @@ from ..measure import perf_event
 from ..measure.ceilings import attach_ceilings
 from ..measure.process import run_task
 from ..study.tuned import with_tuned
+from .programs import kernel_or_program, run_program
 
 
-def perf(kernel: Any = "tiled", N: int = 1024, **settings: Any) -> Run:
-    """Verify, time and count one kernel in a worker process.
+def perf(
+    kernel: Any = None, N: int | None = None, *, command: Sequence[str] = (), **settings: Any
+) -> Run:
+    """Verify, time and count one kernel in a worker process; by default `tiled` at N=1024.
 
     `kernel` is a built-in name, "file.py:function" or a function. `settings` are the fields of
     `gemmprof.Settings`. A wrong result gives a run with `verification.passed` false and no time;
-    a kernel that does not compile, crashes or hangs raises `KernelError`.
+    a kernel that does not compile, crashes or hangs raises `KernelError`. An outside `command`
+    is measured instead of a kernel, unverified.
     """
-    return run_case(Case.of(kernel, N, settings))
+    if case := kernel_or_program(kernel, command, N, settings, "tiled"):
+        return run_case(case)
+    return run_program(command, N, settings)
 
 
 def checked(case: Case) -> Case:

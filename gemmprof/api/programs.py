@@ -2,22 +2,29 @@
 
 import json
 import math
+import re
 import shlex
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 from ..core.errors import InputError
-from ..core.problem import Problem
+from ..core.machine import Gpu
+from ..core.problem import Problem, positive
 from ..core.run import Run, Timing, Verification
 from ..core.settings import Case, Settings
+from ..measure.program import CLOCK, measure_program
 
 DEFAULT_KERNEL = "cuda_register"
 SHAPE_FIELDS = ("M", "N", "K", "batch", "dtype", "op")
 
 
 def kernel_or_program(
-    kernel: Any, command: Sequence[str], N: int | None, settings: Mapping[str, Any]
+    kernel: Any,
+    command: Sequence[str],
+    N: int | None,
+    settings: Mapping[str, Any],
+    default: str = DEFAULT_KERNEL,
 ) -> Case | None:
     if isinstance(command, str):
         raise InputError("`command` is a list of words.", "Split it with shlex.split.")
@@ -26,13 +33,13 @@ def kernel_or_program(
     if command:
         _problem({"N": N, **settings})
         return None
-    return Case.of(DEFAULT_KERNEL if kernel is None else kernel, 1024 if N is None else N, settings)
+    return Case.of(default if kernel is None else kernel, 1024 if N is None else N, settings)
 
 
 def reported(output: str) -> dict[str, Any]:
     """The last line of the form {"gemmprof": {...}}."""
     for line in reversed(output.splitlines()):
-        if line.lstrip().startswith('{"gemmprof"'):
+        if re.match(r'\s*\{\s*"gemmprof"', line):
             try:
                 return dict(json.loads(line)["gemmprof"])
             except (ValueError, TypeError) as error:
@@ -50,23 +57,45 @@ def _problem(given: Mapping[str, Any]) -> Problem | None:
     return s.problem(given["N"], s.op or "matmul")
 
 
+def _seconds(said: Mapping[str, Any]) -> list[float]:
+    seconds = said.get("seconds", [])
+    samples = seconds if isinstance(seconds, list) else [seconds]
+    if not all(type(s) in (int, float) and 0 < s < math.inf for s in samples):
+        raise InputError(f"The program reported seconds={seconds!r}.", "Report times above 0.")
+    return samples
+
+
 def describe_program(
     run: Run, command: Sequence[str], N: int | None, settings: Mapping[str, Any], output: str
 ) -> Run:
-    """Name a run after its program, and give it the shape and times that are known."""
+    """Name a run after its program, and give it the shape that is known."""
     said = reported(output)
     flags = {name: value for name, value in {"N": N, **settings}.items() if value is not None}
     run.kernel, run.backend = str(said.get("name") or Path(command[0]).name), "program"
     run.settings["command"] = shlex.join(command)
     run.verification = Verification(None, detail="gemmprof cannot see an outside program's result")
-    run.threads = flags.get("threads")
+    run.threads = flags.get("threads") or (
+        said.get("threads") and positive("threads", said["threads"])
+    )
+    if said.get("gpu") and not run.machine.gpu:
+        run.machine.gpu = Gpu(str(said["gpu"]))
     if problem := _problem(said | flags):
-        run.problem, run.flops, run.least_bytes = problem, problem.flops, problem.bytes
-    if (seconds := said.get("seconds")) is not None:
-        samples = seconds if isinstance(seconds, list) else [seconds]
-        if not samples or not all(isinstance(s, int | float) and 0 < s < math.inf for s in samples):
-            raise InputError(f"The program reported seconds={seconds!r}.", "Report times above 0.")
-        run.time = Timing.of(samples, clock="the program's own")
-    if run.time:
-        run.set_time(run.time)
+        run.set_problem(problem)
+    return run
+
+
+def run_program(command: Sequence[str], N: int | None, settings: Mapping[str, Any]) -> Run:
+    run, printed = measure_program(command, Settings.of(settings))
+    describe_program(run, command, N, settings, printed[-1])
+    if own := [seconds for output in printed for seconds in _seconds(reported(output))]:
+        run.time = Timing.of(own, clock="program's own")
+    assert run.time
+    run.set_time(run.time)
+    if run.time.clock == CLOCK:
+        run.warnings.append(
+            "The time covers the whole process, with its start-up. For the product alone, have it "
+            'print {"gemmprof": {"N": 1024, "seconds": [0.01]}}.'
+        )
+    if not run.problem:
+        run.warnings.append("Its shape is unknown, so it has no GFLOP/s. Give --N.")
     return run

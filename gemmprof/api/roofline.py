@@ -86,6 +86,8 @@ def with_ceilings(run: Run, warnings: list[str]) -> Run:
             )
         threads = run.threads or (cpu.usable() if re.search("parallel|numpy", run.kernel) else 1)
         return replace(run, ceilings=_cpu_ceilings(dtype, threads))
+    if gpu and not gpu.cc and run.backend == "opencl":
+        return replace(run, ceilings=ceilings(run.machine, dtype, None))
     if gpu and gpu.name == gpu_name(0) and not backends.obstacle("cupy"):
         return replace(run, ceilings=ceilings(run.machine, dtype, None))
     return replace(run, ceilings=theoretical_ceilings(gpu, dtype) if gpu else None)

@@ -64,7 +64,7 @@ def gather(sources: Iterable[Any], shape: Mapping[str, Any]) -> Runs:
     for run in (run for run in result.runs if run.imported_from):
         if "dtype" in given and run.problem and ASSUMED in run.warnings:
             run.warnings.remove(ASSUMED)
-            run.set_problem(replace(run.problem, dtype=settings.dtype))
+            run.set_problem(replace(run.problem, dtype=settings.dtype or "float32"))
         if "N" in given and not run.problem:
             run.set_problem(settings.problem(given["N"], settings.op or "matmul"))
             if run.time and run.time.clock != NCU_CLOCK:
@@ -83,7 +83,7 @@ def _read(path: Path) -> Runs:
 
 
 def names_a_file(text: str) -> bool:
-    if text in catalogue.ladder() or text.partition(":")[0].endswith(SOURCE_SUFFIXES):
+    if text in catalogue.everything() or text.partition(":")[0].endswith(SOURCE_SUFFIXES):
         return False
     return os.path.exists(text) or (bool(Path(text).suffix) and ":" not in text)
 

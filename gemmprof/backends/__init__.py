@@ -23,21 +23,30 @@ STACKS = {
     "python": Stack("host:Host"),
     "cuda": Stack("numba_cuda:NumbaCuda", ("numba_cuda", "cupy"), "cuda13", "cuda"),
     "cupy": Stack("cupy_device:CupyDevice", ("cupy",), "cuda13", "cuda"),
+    "triton": Stack("triton_device:TritonDevice", ("triton", "torch", "cupy"), "triton", "cuda"),
+    "pycuda": Stack("pycuda_device:PyCuda", ("pycuda", "cupy"), "pycuda", "cuda"),
+    "opencl": Stack("opencl:OpenCl", ("pyopencl",), "opencl", "opencl"),
 }
 
 
 def obstacle(name: str) -> UnavailableError | None:
-    """Why the stack cannot run here, found without importing it."""
+    """Why the stack cannot run here."""
     if name not in STACKS:
         raise unknown("backend", name, STACKS)
     stack = STACKS[name]
+    missing = [package for package in stack.packages if find_spec(package) is None]
+    absent = missing_extra(missing[0], stack.extra) if missing else None
     if stack.memory == "cuda":
         from .driver import gpu_obstacle
 
         if problem := gpu_obstacle():
-            return problem
-    missing = [package for package in stack.packages if find_spec(package) is None]
-    return missing_extra(missing[0], stack.extra) if missing else None
+            also = f" It also needs {missing[0]}. {absent.remedy}" if absent else ""
+            return UnavailableError(problem.cause, problem.remedy + also)
+    if stack.memory == "opencl" and not absent:
+        from .opencl import NO_DEVICE, devices
+
+        return None if devices() else NO_DEVICE
+    return absent
 
 
 def start(name: str, device: int = 0) -> "Backend":

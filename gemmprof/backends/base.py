@@ -37,7 +37,7 @@ class Binding:
 
 class Backend(ABC):
     memory: str  # backends with the same memory can share operands
-    baseline: str  # the vendor library's kernel
+    baseline: str  # the vendor library's kernel; empty where the stack has none
     clock: str
     shortest_sample_s: float  # shorter calls are timed several at once
     most_calls: int  # in one sample
@@ -118,9 +118,13 @@ def positional(binding: Binding, operands: int) -> list[Any]:
 
 
 def host_dtype(problem: Problem) -> np.dtype[Any]:
-    if problem.format.storage == "bfloat16":
+    return storage_dtype(problem.format.storage)
+
+
+def storage_dtype(name: str) -> np.dtype[Any]:
+    if name == "bfloat16":
         try:
             import ml_dtypes  # noqa: F401  (teaches NumPy the name)
         except ImportError as error:
-            raise missing_extra("ml_dtypes, which bfloat16 needs,", "triton") from error
-    return np.dtype(problem.format.storage)
+            raise missing_extra("ml_dtypes, which bfloat16 needs,", "cuda13") from error
+    return np.dtype(name)

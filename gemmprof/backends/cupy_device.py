@@ -1,8 +1,9 @@
 """An NVIDIA GPU through CuPy: memory and events for every CUDA stack, and CuPy's own kernels."""
 
 import time
+from collections.abc import Sequence
 from contextlib import nullcontext
-from functools import cached_property
+from functools import cache, cached_property
 from typing import Any
 from weakref import WeakKeyDictionary
 
@@ -13,8 +14,9 @@ import numpy as np
 from ..core.errors import GemmprofError, InputError, KernelError, UnavailableError
 from ..core.machine import Gpu
 from ..core.units import plural
-from .base import Backend, Call, HostArray, Mark
+from .base import Backend, Binding, Call, HostArray, Mark
 from .driver import gpu_count
+from .source import SourceKernel
 
 HOLD = r"""
 extern "C" __global__ void gemmprof_hold(long long cycles) {
@@ -57,6 +59,19 @@ def _nothing() -> None:
     pass
 
 
+@cache
+def compile_source(source: str, name: str) -> Any:
+    """A kernel, templated or not, from CUDA C. Call it with (grid, block, arguments)."""
+    try:
+        module = cupy.RawModule(code=source, name_expressions=[name], options=("-lineinfo",))
+        return module.get_function(name)
+    except cupy.cuda.compiler.CompileException as error:
+        raise KernelError(
+            f"{name} does not compile.\n{error.get_message()[:1500].strip()}",
+            "NVRTC takes device code only; --backend pycuda compiles a whole program with nvcc.",
+        ) from error
+
+
 class CupyDevice(Backend):
     memory = "cuda"
     baseline = "cupy"
@@ -80,7 +95,8 @@ class CupyDevice(Backend):
         return cupy.empty(count, dtype)
 
     def upload(self, target: Any, source: HostArray) -> None:
-        target.set(source)
+        bits = f"u{source.itemsize}"  # CuPy copies any format that way, bfloat16 included
+        target.view(bits).set(source.view(bits))
 
     def download(self, array: Any) -> HostArray:
         host: HostArray = array if isinstance(array, np.ndarray) else cupy.asarray(array).get()
@@ -91,6 +107,11 @@ class CupyDevice(Backend):
 
     def adopt(self, array: Any, dtype: np.dtype[Any]) -> Any:
         return cupy.ascontiguousarray(cupy.asarray(array), dtype)
+
+    def bind(self, binding: Binding, arrays: Sequence[Any]) -> Call:
+        if isinstance(binding.kernel.function, SourceKernel):
+            return binding.kernel.function.bind(binding, arrays, compile_source)
+        return super().bind(binding, arrays)
 
     def synchronize(self) -> None:
         cupy.cuda.runtime.deviceSynchronize()

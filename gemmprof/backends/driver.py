@@ -49,7 +49,17 @@ def gpu_name(device: int) -> str | None:
     return name.value.decode()
 
 
+_pretended: list[str] = []
+
+
+def pretend(cc: str) -> None:
+    """Kernels that choose by architecture see this one, while they are compiled for it."""
+    _pretended[:] = [cc]
+
+
 def compute_capability(device: int) -> str | None:
+    if _pretended:
+        return _pretended[0]
     major = _attribute(75, device)
     return f"{major}.{_attribute(76, device)}" if major else None
 

@@ -4,6 +4,7 @@ import math
 
 from ..core.errors import InputError
 from ..core.kernel import Dims
+from ..core.problem import Problem
 from .base import Binding
 
 MOST_THREADS = 1024
@@ -42,3 +43,20 @@ def check_launch(grid: Dims, block: Dims) -> None:
             f"A grid of {grid} is too large.",
             "The limit is 65535 blocks in y and z. Give --grid, or a larger --block.",
         )
+
+
+def shape_argument(name: str, problem: Problem) -> int | None:
+    """The value of a scalar argument with a customary name, for row-major operands."""
+    M, N, K = problem.M, problem.N, problem.K
+    lda = N if problem.op == "add" else K
+    by_value = (
+        (M, ("m", "ha", "rowsa", "arows", "numarows", "numcrows", "rows")),
+        (N, ("n", "wb", "colsb", "bcols", "numbcolumns", "numccolumns", "cols", "width", "size")),
+        (K, ("k", "wa", "colsa", "acols", "numacolumns", "numbrows")),
+        (lda, ("lda", "strideam")),
+        (N, ("ldb", "ldc", "stridebk", "stridecm")),
+        (1, ("strideak", "stridebn", "stridecn", "alpha")),
+        (0, ("beta",)),
+    )
+    plain = name.lower().replace("_", "")
+    return next((value for value, names in by_value if plain in names), None)

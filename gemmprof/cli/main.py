@@ -27,6 +27,7 @@ COMMANDS = [
     "compare",
     "plot",
     "import",
+    "dgemm",
     "kernels",
     "machine",
     "doctor",
@@ -35,6 +36,10 @@ INTERRUPTED, PIPE_CLOSED = 130, 141  # what a shell reports for SIGINT and SIGPI
 
 
 class Commands(click.Group):
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        ctx.meta["has --"] = "--" in args
+        return super().parse_args(ctx, args)
+
     def list_commands(self, ctx: click.Context) -> list[str]:
         return list(COMMANDS)
 

@@ -137,7 +137,9 @@ more_sizes = group(
     click.option("--M", "M", type=int, help="Rows of C [default: N]."),
     click.option("--K", "K", type=int, help="Length of each sum [default: N]."),
     click.option("--batch", type=int, help="Products in each call."),
-    click.option("--dtype", help="float32 (default), float64, float16, bfloat16 or tf32."),
+    click.option(
+        "--dtype", help="float32 (default), float64, float16, bfloat16, tf32, int8 or int4."
+    ),
 )
 sizes = group(
     click.option("--N", "-N", "N", type=int, default=1024, show_default=True, help="Columns of C."),
@@ -154,6 +156,7 @@ shape = group(sizes, param, tuned)
 calling = group(
     click.option("--op", help="matmul, gemv or add [default: the kernel's own]."),
     click.option("--backend", help="The stack of a plain function [default: guessed]."),
+    click.option("--platform", help="OpenCL: a platform's number, or part of its name."),
     click.option("--timeout", type=float, help="Seconds allowed for any one call [default: 300]."),
     launch,
 )
@@ -232,7 +235,13 @@ def size_if_given(settings: dict[str, Any]) -> dict[str, Any]:
 
 
 def with_program(settings: dict[str, Any]) -> dict[str, Any]:
-    return size_if_given(settings) if settings["command"] else settings
+    words = settings["command"]
+    if words and not click.get_current_context().meta.get("has --"):
+        raise InputError(
+            f"'{words[0]}' is not an option.",
+            f"Write --kernel {words[0]} for a kernel, or -- {words[0]} for an outside program.",
+        )
+    return size_if_given(settings) if words else settings
 
 
 def default_name(settings: dict[str, Any]) -> str:

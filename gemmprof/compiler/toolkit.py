@@ -1,42 +1,21 @@
-"""Find and run the CUDA toolkit's programs."""
+"""Run the CUDA toolkit's programs."""
 
-import os
 import re
-import shutil
 import subprocess
-import sys
 import tempfile
 from pathlib import Path
 
 from ..core.errors import KernelError, UnavailableError, install_hint
 from ..core.gpu import Resources
-
-# Below a folder on the import path; then where NVIDIA's installers put things.
-IN_PACKAGES = ("nvidia/*/bin", "triton/backends/nvidia/bin")
-INSTALLED = (
-    "usr/local/cuda*/bin",
-    "opt/nvidia/nsight-systems*/*/bin",
-    "opt/nvidia/nsight-compute/*",
-    "usr/local/cuda*/nsight-compute*",
-    "opt/nvidia/nsight-compute/*/host/target-linux-x64",
-)
+from ..core.tools import find_all
 
 
-def find_all(program: str) -> list[str]:
-    """Every copy, the likeliest first. GEMMPROF_NCU and the like name one outright."""
-    if chosen := os.environ.get(f"GEMMPROF_{program.upper()}"):
-        return [found] if (found := shutil.which(chosen)) else []
-    folders = [f for root in sys.path if root for p in IN_PACKAGES for f in Path(root).glob(p)]
-    folders += map(Path, os.get_exec_path())
-    folders += [Path(home, "bin") for k in ("CUDA_HOME", "CUDA_PATH") if (home := os.getenv(k))]
-    folders += [f for pattern in INSTALLED for f in sorted(Path("/").glob(pattern), reverse=True)]
-    copies = (shutil.which(program, path=folder) for folder in folders)
-    return list(dict.fromkeys(copy for copy in copies if copy))
+def _run(program: str, *arguments: str, own: str = "") -> subprocess.CompletedProcess[str]:
+    """Try each copy: one that is older than the compiler rejects its output.
 
-
-def _run(program: str, *arguments: str) -> subprocess.CompletedProcess[str]:
-    """Try each copy: one that is older than the compiler rejects its output."""
-    copies = find_all(program)
+    A copy in the package `own` goes first.
+    """
+    copies = sorted(find_all(program), key=lambda copy: own not in copy)
     if not copies:
         raise UnavailableError(f"{program} was not found.", install_hint("cuda13"))
     failures = []
@@ -52,7 +31,7 @@ def _run(program: str, *arguments: str) -> subprocess.CompletedProcess[str]:
     )
 
 
-def assemble(ptx: str, most_registers: int | None = None) -> tuple[bytes, str]:
+def assemble(ptx: str, most_registers: int | None = None, own: str = "") -> tuple[bytes, str]:
     """The cubin and ptxas's report, for the architecture that the PTX names."""
     target = re.search(r"\.target (sm_\w+)", ptx)
     assert target
@@ -61,7 +40,7 @@ def assemble(ptx: str, most_registers: int | None = None) -> tuple[bytes, str]:
         source, cubin = Path(folder, "kernel.ptx"), Path(folder, "kernel.cubin")
         source.write_text(ptx.rstrip("\0"), "utf-8")
         options = ["-v", "-lineinfo", f"-arch={target[1]}", *limit, "-o", str(cubin)]
-        report = _run("ptxas", *options, str(source)).stderr
+        report = _run("ptxas", *options, str(source), own=own).stderr
         return cubin.read_bytes(), report
 
 

@@ -1,7 +1,8 @@
 """The built-in kernels, found by reading their files rather than importing their compilers."""
 
 import ast
-from dataclasses import dataclass
+import itertools
+from dataclasses import dataclass, replace
 from functools import cache
 from importlib.util import find_spec
 from pathlib import Path
@@ -9,6 +10,26 @@ from pathlib import Path
 from .errors import UnavailableError, unknown
 
 PACKAGE = "gemmprof.kernels"
+# The names that existing benchmark scripts use.
+ALIASES = {
+    "numpy_mul": "numpy",
+    "cupy_matmul": "cupy",
+    "numba_naive_add": "add_naive",
+    "numba_tiled_add": "add_tiled",
+    "numba_tiled2_add": "add_tiled2",
+    "numba_parallel_naive_add": "add_parallel",
+    "numba_parallel_tiled_add": "add_parallel_tiled",
+    "triton_matmul_basic": "triton_basic",
+    "triton_matmul_autotuned": "triton_autotuned",
+    "triton_2d_grid_autotuned": "triton_2d_grid",
+    "triton_grouped_autotuned": "triton_grouped",
+}
+TEXTBOOK = [
+    f"numba_{parallel}{tiling}_mul{transposed}"
+    for parallel in ("", "parallel_")
+    for tiling in ("naive", "tiled", "tiled2")
+    for transposed in ("", "_transposed")
+]
 
 
 @dataclass(frozen=True)
@@ -20,6 +41,7 @@ class Entry:
     op: str
     rung: int
     summary: str
+    dtype: str = "float32"  # the first that it declares
 
 
 @cache
@@ -36,36 +58,48 @@ def ladder() -> dict[str, Entry]:
     return {entry.name: entry for entry in sorted(entries, key=lambda entry: entry.rung)}
 
 
+@cache
+def everything() -> dict[str, Entry]:
+    """The ladder, and the kernels that are known by benchmark scripts' names."""
+    textbook = replace(ladder()["naive"], module=f"{PACKAGE}.cpu.textbook")
+    return (
+        ladder()
+        | {alias: replace(ladder()[name], name=alias) for alias, name in ALIASES.items()}
+        | {name: replace(textbook, name=name, function=name) for name in TEXTBOOK}
+    )
+
+
 def find(name: str) -> Entry:
-    if name not in ladder():
+    if name not in everything():
         hint = "Run `gemmprof kernels` for the list, or give your own as file.py:function."
-        raise unknown("kernel", name, ladder(), hint)
-    return ladder()[name]
+        raise unknown("kernel", name, everything(), hint)
+    return everything()[name]
 
 
 def _entries(path: Path) -> list[Entry]:
+    """A kernel is a decorated function, or `name = kernel(...)(object)` and then a string."""
     tree = ast.parse(path.read_bytes())
     entries = []
-    for node in tree.body:
-        if not isinstance(node, ast.FunctionDef):
-            continue
-        declared = {
-            keyword.arg: keyword.value.value
-            for decorator in node.decorator_list
-            if isinstance(decorator, ast.Call)
-            for keyword in decorator.keywords
-            if isinstance(keyword.value, ast.Constant)
-        }
+    for node, following in itertools.pairwise([*tree.body, None]):
+        match node:
+            case ast.FunctionDef(function, decorator_list=[ast.Call() as call, *_]):
+                summary = ast.get_docstring(node)
+            case ast.Assign([ast.Name(function)], ast.Call(ast.Call() as call)):
+                summary = getattr(getattr(following, "value", None), "value", None)
+            case _:
+                continue
+        firsts = {k.arg: getattr(k.value, "elts", [k.value])[0] for k in call.keywords}
+        declared = {name: v.value for name, v in firsts.items() if isinstance(v, ast.Constant)}
         if isinstance(rung := declared.get("rung"), int):
-            summary = ast.get_docstring(node) or ast.get_docstring(tree) or ""
             entry = Entry(
-                name=str(declared.get("name", node.name)),
+                name=str(declared.get("name", function)),
                 module=f"{PACKAGE}.{path.parent.name}.{path.stem}",
-                function=node.name,
+                function=function,
                 backend=str(declared["backend"]),
                 op=str(declared.get("op", "matmul")),
                 rung=rung,
-                summary=summary.partition("\n")[0],
+                summary=(summary or ast.get_docstring(tree) or "").partition("\n")[0],
+                dtype=str(declared.get("dtypes", "float32")),
             )
             entries.append(entry)
     return entries

@@ -58,5 +58,6 @@ def missing_extra(package: str, extra: str) -> UnavailableError:
 
 
 def install_hint(extra: str) -> str:
-    older = " (or .[cuda12] with a CUDA 12 driver)" if extra == "cuda13" else ""
-    return f'In the gemmprof source folder, run: pip install ".[{extra}]"{older}'
+    extras = f"cuda13,{extra}" if extra in ("triton", "pycuda") else extra
+    older = " (cuda12 with a CUDA 12 driver)" if "cuda13" in extras else ""
+    return f'In the gemmprof source folder, run: pip install ".[{extras}]"{older}'

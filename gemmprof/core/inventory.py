@@ -20,6 +20,7 @@ class Rung:
 @dataclass(kw_only=True)
 class Ladder(Document):
     kernels: list[Rung]
+    other_names: list[str] = field(default_factory=list)  # from benchmark scripts
 
 
 @dataclass(kw_only=True)

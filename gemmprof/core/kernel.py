@@ -16,6 +16,7 @@ F = TypeVar("F")
 # What a stack's kernels compute in unless they declare it; other stacks take every format.
 DTYPES = {
     **dict.fromkeys(("numba", "cuda", "opencl", "pycuda"), ("float32", "float64")),
+    "triton": ("float32", "tf32", "float16", "bfloat16", "float64"),
     **dict.fromkeys(("numpy", "python"), ("float32", "float64", "float16")),
 }
 
@@ -52,6 +53,10 @@ class Spec:
     batched: bool = False
     # Rounding error beyond a plain dot product's that the algorithm is allowed, as a factor.
     error_growth: float = 1.0
+    # It takes int8 or int4 weights as B = (codes, scales); other kernels get them as float16.
+    quantized: bool = False
+    # The format that it really multiplies in, and its operations for each one counted.
+    work: Callable[[Problem, Params], tuple[str, float]] | None = None
     # Place in the built-in ladder.
     rung: int | None = None
 
@@ -94,8 +99,12 @@ class Kernel:
     @cached_property
     def arguments(self) -> list[inspect.Parameter]:
         try:
-            found = inspect.signature(self.python).parameters.values()
-        except ValueError:  # implemented in C, like numpy.dot: take it as f(A, B)
+            found = list(inspect.signature(self.python).parameters.values())
+        except InputError:
+            raise
+        except ValueError:
+            found = [inspect.Parameter("arrays", inspect.Parameter.VAR_POSITIONAL)]
+        if found and found[0].kind == found[0].VAR_POSITIONAL:  # like a ufunc: take it as f(A, B)
             return [inspect.Parameter(name, inspect.Parameter.POSITIONAL_ONLY) for name in "AB"]
         return [p for p in found if p.kind not in (p.VAR_POSITIONAL, p.VAR_KEYWORD)]
 

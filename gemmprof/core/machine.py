@@ -40,6 +40,8 @@ class Gpu:
     shared_bytes_per_sm: int | None = None
     driver: str | None = None
     platform: str = "CUDA"
+    most_threads: int | None = None  # in an OpenCL work-group
+    float64: bool = True
 
 
 @dataclass

@@ -12,6 +12,7 @@ class Format(NamedTuple):
     itemsize: int
     eps: float  # spacing at 1 of the operands as the multiplier sees them
     accumulator_eps: float
+    weight_bits: int = 0  # B is stored as codes this wide, with a float16 scale for each GROUP
 
 
 FORMATS = {
@@ -20,7 +21,10 @@ FORMATS = {
     "float16": Format("float16", 2, 2.0**-10, 2.0**-23),
     "bfloat16": Format("bfloat16", 2, 2.0**-7, 2.0**-23),
     "tf32": Format("float32", 4, 2.0**-10, 2.0**-23),
+    "int8": Format("float16", 2, 2.0**-10, 2.0**-23, 8),
+    "int4": Format("float16", 2, 2.0**-10, 2.0**-23, 4),
 }
+GROUP = 128
 OPS = ("matmul", "gemv", "add")
 
 Shape = tuple[int, ...]
@@ -49,6 +53,11 @@ class Problem:
             raise unknown("operation", self.op, OPS)
         if self.op == "gemv" and 1 not in (self.M, self.N):
             raise InputError("A matrix-vector product needs M = 1 or N = 1.", "Pass --M 1.")
+        if self.format.weight_bits and (self.K % GROUP or self.batch > 1):
+            raise InputError(
+                f"{self.dtype} weights come in groups of {GROUP}, with no batch.",
+                f"Choose a K that is a multiple of {GROUP}.",
+            )
 
     @property
     def format(self) -> Format:
@@ -70,6 +79,13 @@ class Problem:
     @property
     def bytes(self) -> int:
         """The least traffic possible: each input read once, the result written once."""
+        bits, weights = self.format.weight_bits, self.K * self.N
+        packed = weights * bits // 8 + 2 * weights // GROUP
+        return self.dense_bytes + (packed - 2 * weights if bits else 0)
+
+    @property
+    def dense_bytes(self) -> int:
+        """The same, with quantised weights held as float16."""
         result = self.M * self.N
         inputs = 2 * result if self.op == "add" else self.K * (self.M + self.N)
         return self.batch * (inputs + result) * self.format.itemsize

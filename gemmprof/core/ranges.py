@@ -14,7 +14,11 @@ def values(given: Any) -> list[Any]:
     """One value, several, or text that lists them, as a list with no repeats."""
     if isinstance(given, str):
         found: list[Any] = [value for part in given.split(",") for value in _part(part.strip())]
-    elif hasattr(given, "__len__") and getattr(given, "ndim", None) != 0 and not isinstance(given, type):
+    elif (
+        hasattr(given, "__len__")
+        and getattr(given, "ndim", None) != 0
+        and not isinstance(given, type)
+    ):
         _check_length(len(given), "A list")
         found = [value for item in given for value in values(item)]
     else:

@@ -94,6 +94,8 @@ class Run(Document):
     imported_from: str | None = None
     tuned: bool = False
     least_bytes: int | None = None  # inputs read once and the result written once
+    # Where it does other work than is counted: the format, and operations for each one counted.
+    work: tuple[str, float] | None = None
     baseline: Baseline | None = None
     ceilings: Ceilings | None = None
     peak_share: float | None = None

@@ -20,7 +20,7 @@ class Settings:
     M: int | None = None  # N by default
     K: int | None = None
     batch: int = 1
-    dtype: str = "float32"
+    dtype: str | None = None  # float32, unless a built-in kernel is for another
     op: str | None = None  # the kernel's own by default
     backend: str | None = None  # which arrays a plain function gets; guessed by default
     params: Params = field(default_factory=dict)
@@ -32,6 +32,7 @@ class Settings:
     block: Dims | None = None
     grid: Dims | None = None
     device: int = 0
+    platform: str | None = None  # OpenCL: a number, or part of its name
     seed: int = 0
 
     # The compiler. None leaves the kernel's own choice.
@@ -74,7 +75,9 @@ class Settings:
         # NumPy scalars become plain numbers, and "numpy.float32" its name.
         plain = {k: v.item() if hasattr(v, "item") else v for k, v in self.params.items()}
         object.__setattr__(self, "params", plain)
-        object.__setattr__(self, "dtype", str(getattr(self.dtype, "__name__", self.dtype)).lower())
+        if self.dtype is not None:
+            name = str(getattr(self.dtype, "__name__", self.dtype)).lower()
+            object.__setattr__(self, "dtype", name)
 
     @classmethod
     def of(cls, given: Mapping[str, Any]) -> "Settings":
@@ -84,10 +87,10 @@ class Settings:
                 raise unknown("setting", name, names, "Kernel parameters go in params={...}.")
         return cls(**{name: value for name, value in given.items() if value is not None})
 
-    def problem(self, N: int, op: str) -> Problem:
+    def problem(self, N: int, op: str, dtype: str = "float32") -> Problem:
         rows = self.M if self.M is not None else 1 if op == "gemv" and N != 1 else N
         depth = 1 if op == "add" else N if self.K is None else self.K
-        return Problem(rows, N, depth, self.batch, self.dtype, op)
+        return Problem(rows, N, depth, self.batch, self.dtype or dtype, op)
 
     @property
     def simulates(self) -> bool:
@@ -96,7 +99,7 @@ class Settings:
 
     @property
     def environment(self) -> dict[str, str]:
-        """What Numba fixes at import: cases that agree here can share a worker."""
+        """What a worker fixes at its start: cases that agree here can share a worker."""
         chosen = {
             "NUMBA_LOOP_VECTORIZE": self.vectorize,
             "NUMBA_SLP_VECTORIZE": False if self.vectorize is False else None,
@@ -104,7 +107,9 @@ class Settings:
             "NUMBA_OPT": self.opt,
             "GEMMPROF_FASTMATH": self.fastmath,
         }
-        return {name: str(int(value)) for name, value in chosen.items() if value is not None}
+        found = {name: str(int(value)) for name, value in chosen.items() if value is not None}
+        platform = {} if self.platform is None else {"GEMMPROF_OPENCL_PLATFORM": str(self.platform)}
+        return found | platform
 
 
 @dataclass(frozen=True)
@@ -124,7 +129,7 @@ class Case:
     def problem(self, kernel_op: str | None = None) -> Problem:
         builtin = self.kernel.builtin
         op = self.settings.op or kernel_op or (builtin.op if builtin else "matmul")
-        return self.settings.problem(self.N, op)
+        return self.settings.problem(self.N, op, builtin.dtype if builtin else "float32")
 
     def but(self, **changes: Any) -> "Case":
         return replace(self, settings=replace(self.settings, **changes))

@@ -10,6 +10,7 @@ import numpy as np
 from ..backends import cublas
 from ..backends.cupy_device import CupyDevice
 from ..core.machine import Ceilings
+from ..core.problem import FORMATS
 from .gpu_table import theoretical
 
 CHAINS, STEPS, THREADS = 8, 128, 256
@@ -98,7 +99,7 @@ def measure(dtype: str, device: int) -> Ceilings:
         if float(gpu.cc or 0) >= since:
             peaks[f"{name} tensor"] = tensor(name)
     shared = launch(NAMES[3], cupy.zeros(1, cupy.int32), np.int32(2048))
-    family = "float16" if dtype == "bfloat16" else dtype
+    family = "float16" if FORMATS[dtype].itemsize == 2 else dtype
     usable = [value for name, value in peaks.items() if name.startswith(family)]
     return Ceilings(
         device=gpu.name,

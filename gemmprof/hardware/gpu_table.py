@@ -124,7 +124,9 @@ def theoretical_ceilings(gpu: Gpu, dtype: str) -> Ceilings | None:
         gpu = Gpu(gpu.name, None, known.multiprocessors, known.clock_mhz * 1e6, known.cc)
     limits = ({"DRAM": float(known.dram_gbs)} if known else {}) | theoretical(gpu)
     peak = limits.get("float16 tensor" if dtype.endswith("float16") else dtype)
-    bandwidth: dict[str, float] = {level: limits[level] for level in ("L1", "DRAM") if level in limits}
+    bandwidth: dict[str, float] = {
+        level: limits[level] for level in ("L1", "DRAM") if level in limits
+    }
     if not (peak and bandwidth):
         return None
     return Ceilings(

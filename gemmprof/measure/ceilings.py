@@ -24,7 +24,7 @@ def ceilings(
     name = _file(machine, dtype, threads)
     if not refresh and (found := _cached(name)):
         return found
-    measured = _measure(dtype, threads, device)
+    measured = _measure(machine, dtype, threads, device)
     write_cached(name, measured.to_dict())
     return measured
 
@@ -32,7 +32,9 @@ def ceilings(
 def _file(machine: Machine, dtype: str, threads: int | None) -> str:
     target = os.environ.get("NUMBA_CPU_FEATURES"), os.environ.get("NUMBA_CPU_NAME")
     hardware = replace(machine, gpu=None) if threads else replace(machine, cpu=None)
-    return f"ceilings-{digest([hardware.id, target, cpu.usable()])}-{dtype}-{threads or 'gpu'}.json"
+    stack = hardware.gpu and hardware.gpu.platform
+    key = digest([hardware.id, stack, target, cpu.usable()])
+    return f"ceilings-{key}-{dtype}-{threads or 'gpu'}.json"
 
 
 def _cached(name: str) -> Ceilings | None:
@@ -43,25 +45,32 @@ def _cached(name: str) -> Ceilings | None:
     return None
 
 
-def _measure(dtype: str, threads: int | None, device: int) -> Ceilings:
+def _measure(machine: Machine, dtype: str, threads: int | None, device: int) -> Ceilings:
     progress.say("measuring this machine's ceilings, once")
     with Worker({"NUMBA_OPT": "3", "NUMBA_BOUNDSCHECK": "0", "NUMBA_DISABLE_JIT": "0"}) as worker:
-        task = f"hardware.{'cpu' if threads else 'gpu'}_ceilings:measure"
-        measured: Ceilings = worker.call(task, dtype, threads or device)
+        kind: str = "cpu" if threads else "gpu"
+        which: object = threads or device
+        if not threads and machine.gpu and not machine.gpu.cc:
+            kind, which = "opencl", machine.gpu
+        measured: Ceilings = worker.call(f"hardware.{kind}_ceilings:measure", dtype, which)
     return measured
 
 
 def attach_ceilings(run: Run) -> None:
     """Give a run from this machine its ceilings and its share of the peak."""
     assert run.problem and run.gflops
-    dtype, device = run.problem.dtype, run.settings.get("device", 0)
+    dtype, factor = run.work or (run.problem.dtype, 1)
+    device = run.settings.get("device", 0)
     roofs = ceilings(run.machine, dtype, run.threads, device)
-    fastest = max(run.gflops, run.baseline.gflops if run.baseline else 0)
+    fastest = max(run.gflops * factor, run.baseline.gflops if run.baseline else 0)
     if fastest > roofs.compute_gflops:
-        roofs = _best_of(roofs, _measure(dtype, run.threads, device))
+        roofs = _best_of(roofs, _measure(run.machine, dtype, run.threads, device))
         if roofs.compute_gflops < fastest < NOISE * roofs.compute_gflops:
             roofs.compute_gflops = fastest
         write_cached(_file(run.machine, dtype, run.threads), roofs.to_dict())
+    if (dtype, factor) != (run.problem.dtype, 1):
+        title = f"{run.problem.dtype} as {factor:.3g} {dtype} operations"
+        roofs = replace(roofs, dtype=title, compute_gflops=roofs.compute_gflops / factor)
     run.ceilings, run.peak_share = roofs, run.gflops / roofs.compute_gflops
     if run.peak_share > 1:
         run.warnings.append(

@@ -11,7 +11,7 @@ from typing import Self
 
 from ..core.run import Counter
 from . import perf_event
-from .perf_event import DISABLED, INHERIT, USER_ONLY, Event
+from .perf_event import DISABLED, INHERIT, ON_EXEC, USER_ONLY, Event
 from .threads import thread_ids
 
 DEFAULT_EVENTS = [
@@ -36,15 +36,19 @@ Reading = tuple[int, int, int]  # count, time enabled, time running
 
 
 class Counters:
-    """A context manager that counts while entered. It can be entered many times."""
+    """A context manager that counts while entered. It can be entered many times.
 
-    def __init__(self, extra: Iterable[str] = ()) -> None:
+    With `children`, it counts the programs that this thread starts instead of this process.
+    """
+
+    def __init__(self, extra: Iterable[str] = (), children: bool = False) -> None:
+        self._children = children
         events = {event.name: event for event in map(perf_event.resolve, [*DEFAULT_EVENTS, *extra])}
         self._events = list(events.values())
         self._files: dict[str, list[list[int]]] = {}  # by event, then thread, then PMU
         self._reasons: dict[str, str] = {}
-        self._usage = dict.fromkeys(_usage(), 0.0)
-        self._before = _usage()
+        self._usage = dict.fromkeys(_usage(self._children), 0.0)
+        self._before = _usage(self._children)
         if sys.platform == "linux":
             import resource
 
@@ -62,22 +66,23 @@ class Counters:
         if not event.codes:
             raise OSError(errno.ENOENT, "no code is known")
         opened = self._files[event.name] = []
-        for thread in thread_ids() if sys.platform == "linux" else [0]:
+        flags = DISABLED | INHERIT | ON_EXEC * self._children
+        for thread in thread_ids() if sys.platform == "linux" and not self._children else [0]:
             opened.append([])
             with contextlib.suppress(ProcessLookupError):  # the thread has ended
                 for code in event.codes:
-                    opened[-1].append(_open_one(event, code, thread))
+                    opened[-1].append(_open_one(event, code, thread, flags))
 
     def __enter__(self) -> Self:
-        self._before = _usage()
-        if self._files:
+        self._before = _usage(self._children)
+        if self._files and not self._children:
             perf_event.switch(True)
         return self
 
     def __exit__(self, *_: object) -> None:
-        if self._files:
+        if self._files and not self._children:
             perf_event.switch(False)
-        for name, value in _usage().items():
+        for name, value in _usage(self._children).items():
             self._usage[name] += value - self._before[name]
 
     def finish(self, calls: int) -> dict[str, Counter]:
@@ -127,15 +132,15 @@ def combine(threads: Sequence[Sequence[Reading]]) -> tuple[float | None, float]:
     return total * enabled_sum / (enabled_sum - unseen), running_sum / enabled_sum
 
 
-def _open_one(event: Event, code: tuple[int, int], thread: int) -> int:
+def _open_one(event: Event, code: tuple[int, int], thread: int, flags: int) -> int:
     if event.name in IN_KERNEL:
-        return perf_event.open_event(code, thread, DISABLED | INHERIT)
+        return perf_event.open_event(code, thread, flags)
     try:
-        return perf_event.open_event(code, thread, DISABLED | INHERIT | USER_ONLY)
+        return perf_event.open_event(code, thread, flags | USER_ONLY)
     except OSError as error:
         if error.errno != errno.EINVAL:
             raise
-        return perf_event.open_event(code, thread, DISABLED | INHERIT)  # some PMUs cannot exclude
+        return perf_event.open_event(code, thread, flags)  # some PMUs cannot exclude
 
 
 def _read(file: int) -> Reading:
@@ -143,13 +148,14 @@ def _read(file: int) -> Reading:
     return count, enabled, running
 
 
-def _usage() -> dict[str, float]:
+def _usage(children: bool) -> dict[str, float]:
     """What the system reports with no permission needed."""
-    found = {"task-clock": time.process_time()}
+    found = {} if children else {"task-clock": time.process_time()}
     if sys.platform != "win32":
         import resource
 
-        usage = resource.getrusage(resource.RUSAGE_SELF)
+        usage = resource.getrusage(resource.RUSAGE_CHILDREN if children else resource.RUSAGE_SELF)
+        found.setdefault("task-clock", usage.ru_utime + usage.ru_stime)
         found["page-faults"] = usage.ru_minflt + usage.ru_majflt
         found["context-switches"] = usage.ru_nvcsw + usage.ru_nivcsw
     return found

@@ -13,3 +13,9 @@ def cuda_devices() -> list[Gpu]:
     from ..backends.driver import gpu_count
 
     return [gpu for n in range(gpu_count()) if (gpu := backends.start("cupy", n).gpu())]
+
+
+def opencl_devices() -> list[Gpu]:
+    from ..backends import opencl
+
+    return [opencl.describe(device) for device in opencl.devices()]

@@ -9,7 +9,7 @@ import numpy as np
 
 from ..backends.base import Binding, host_dtype
 from ..backends.host import Host
-from ..compiler import capture, cuda_offline, hooks, toolkit
+from ..compiler import capture, cuda_offline, hooks, toolkit, triton_offline
 from ..core.dumps import Capture
 from ..core.errors import InputError, UnavailableError
 from ..core.gpu import CompiledLaunch
@@ -17,10 +17,10 @@ from ..core.settings import Case
 from .blame import blaming
 from .calls import intercepting
 from .steps import step
-from .subject import Subject, operand_count, prepare
+from .subject import Subject, mentions, operand_count, prepare
 
 DEFAULT_CC = "9.0"
-RUN_ONLY = ("cupy", "pycuda")
+RUN_ONLY = ("cupy", "pycuda", "opencl")
 
 
 def dump(case: Case, cc: str | None, everything: bool) -> Capture:
@@ -60,7 +60,13 @@ def _prepare_offline(case: Case, cc: str | None) -> Binding:
     maybe_cuda = entry.backend == "cuda" if entry else find_spec("numba_cuda") is not None
     if maybe_cuda:  # before the file loads: a declared signature compiles at once
         cuda_offline.intercept(cc or _local_cc(case))
-    if entry and entry.backend == "cupy" and find_spec("cupy") is None:
+    if (
+        entry.backend == "triton"
+        if entry
+        else mentions(case.kernel, b"triton") and find_spec("triton")
+    ):
+        triton_offline.intercept(cc or _local_cc(case))
+    if entry and entry.backend in RUN_ONLY:
         raise _nothing_compiled(entry.name)
     return prepare(case)
 
@@ -74,6 +80,9 @@ def _launches(case: Case, binding: Binding, cc: str | None) -> list[CompiledLaun
             return cuda_offline.compile_launches(
                 binding, operand_count(binding), cc or _local_cc(case)
             )
+        if backend == "triton":
+            triton_offline.intercept(cc or _local_cc(case))
+            return triton_offline.compile_launches(binding, operand_count(binding))
     raise InputError(
         f"{name} is not a numba.cuda or Triton kernel.",
         f"On a GPU, `gemmprof ncu --kernel {name}` shows what it launches.",

@@ -2,6 +2,7 @@
 
 import ast
 import hashlib
+import re
 from importlib.util import find_spec
 from pathlib import Path
 
@@ -10,7 +11,7 @@ from ..core.reference import KernelRef
 
 
 def fingerprint(reference: KernelRef) -> str:
-    """Covers the kernel's file and the files beside it that it imports, without running them."""
+    """Covers the kernel's file and those beside it that it imports or names. Nothing is run."""
     total = hashlib.sha256()
     if reference.pickled:
         total.update(reference.code_hash.encode())
@@ -37,6 +38,10 @@ def _with_siblings(start: Path) -> set[Path]:
         except (SyntaxError, ValueError):  # not Python; loading it will say so if it should be
             continue
         for node in ast.walk(tree):
+            if isinstance(node, ast.Constant) and re.fullmatch(
+                r"[\w.-]{1,99}\.c[ul]", str(node.value)
+            ):
+                found |= {named for named in [path.with_name(str(node.value))] if named.is_file()}
             if isinstance(node, ast.Import | ast.ImportFrom):
                 names = [getattr(node, "module", None), *(alias.name for alias in node.names)]
                 for name in filter(None, names):

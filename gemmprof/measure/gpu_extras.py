@@ -71,7 +71,7 @@ def add_transfers(run: Run, subject: Subject) -> None:
         assert pageable
         run.transfers = Transfers(
             upload_bytes=sum(sizes),
-            download_bytes=subject.problem.bytes - sum(sizes),
+            download_bytes=subject.problem.dense_bytes - sum(sizes),
             pageable=pageable,
             pinned=copies(backend.pinned),
             host_clock_s=on_host_clock(subject.call),

@@ -8,6 +8,7 @@ from typing import Any
 
 import numba
 
+from ..backends.source import SourceKernel
 from ..compiler import capture, cuda_offline, hooks
 from ..compiler.loops import innermost
 from ..compiler.parsers import read_dump
@@ -56,6 +57,10 @@ def evidence(case: Case) -> Evidence:
 
 
 def _add_sources(found: Evidence, subject: Subject) -> None:
+    if isinstance(source := subject.kernel.function, SourceKernel):
+        found.home = (source.file, source.line)
+        found.sources[source.file] = source.text.splitlines(keepends=True)
+        return
     own = python_function(subject.kernel.function)
     compiled = [value for value in reachable(subject.kernel.function) if hasattr(value, "py_func")]
     for function in filter(None, [own, *map(python_function, compiled)]):

@@ -15,19 +15,28 @@ from types import ModuleType
 from typing import Any
 
 from ..backends.cuda_jit import is_cuda_kernel
+from ..backends.source import SourceKernel
+from ..backends.triton_jit import BareKernel, is_triton_kernel
 from ..core.errors import InputError, unknown
 from ..core.kernel import Kernel, Spec
 from ..core.reference import KernelRef
+from ..readers.text import read_text
 from .blame import blaming
 
 # A function that moves its own data wants host arrays, whatever stack it uses inside.
 OWN_TRANSFERS = {"to_device", "copy_to_host", "asnumpy", "from_numpy", "get", "cpu"}
+OWN_TRANSFERS |= {"to_gpu", "memcpy_htod", "In", "Out", "enqueue_copy"}
+LARGEST_SOURCE = 1 << 20
 
 
 def load(reference: KernelRef, backend: str | None = None) -> Kernel:
     with blaming(reference.name):
         function = _function(reference)
     spec = getattr(function, "__gemmprof__", None) or Spec()
+    if is_triton_kernel(function):
+        function = BareKernel(function)
+    elif type(function).__name__ == "RawKernel":
+        function = SourceKernel(function.code, function.name, f"{function.name}.cu")
     kernel = Kernel(reference.name, function, spec, backend or spec.backend or "")
     return kernel if kernel.backend else replace(kernel, backend=_guess_backend(function))
 
@@ -44,6 +53,9 @@ def _function(reference: KernelRef) -> Any:
             function.__gemmprof__ = spec
         return function
     assert reference.path
+    if reference.path.lower().endswith((".cu", ".cl")):
+        text = read_text(Path(reference.path), LARGEST_SOURCE)
+        return SourceKernel(text, reference.function, reference.path)
     module = _import_file(reference.path, os.stat(reference.path).st_mtime_ns)
     return _choose(module, reference)
 
@@ -73,6 +85,7 @@ def _choose(module: ModuleType, reference: KernelRef) -> Any:
         name
         for name, value in vars(module).items()
         if getattr(python_function(value), "__module__", None) == module.__name__
+        or type(value).__name__ == "RawKernel"
     ]
     name = reference.function
     if name is None:
@@ -127,7 +140,11 @@ def _filled(cell: Any) -> bool:
 
 
 def _guess_backend(function: Any) -> str:
-    if is_cuda_kernel(function):
+    if isinstance(function, SourceKernel):
+        return "opencl" if function.file.lower().endswith(".cl") else "cupy"
+    if isinstance(function, BareKernel):
+        return "triton"
+    if is_cuda_kernel(function) or type(function).__name__ == "CUDAUFuncDispatcher":
         return "cuda"
     if hasattr(function, "overloads"):
         return "numba"
@@ -142,6 +159,7 @@ def _guess_backend(function: Any) -> str:
             return "triton"
         if any(map(is_cuda_kernel, values)):
             return "cuda"
-        if "cupy" in stacks:
-            return "cupy"
+        for package, backend in (("cupy", "cupy"), ("pycuda", "pycuda"), ("pyopencl", "opencl")):
+            if package in stacks:
+                return backend
     return "numba" if any(type(v).__name__ == "CPUDispatcher" for v in values) else "python"

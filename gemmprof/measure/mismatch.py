@@ -55,7 +55,9 @@ def _diagnose(
     if not got[wrong].any():
         return "They are all zero: the loops or the grid do not cover C."
     if np.abs(got - want).max() < 0.1 and problem.K > 1:
-        return f"They are close, but less accurate than {problem.dtype} should be."
+        hint = " If it uses TF32, as tl.dot does by default, pass --dtype tf32."
+        close = f"They are close, but less accurate than {problem.dtype} should be."
+        return close + hint * (problem.dtype == "float32")
     guesses: dict[str, Callable[[], HostArray]] = {"twice the right result": lambda: 2 * want}
     if problem.op != "add":
         guesses |= {

@@ -5,16 +5,16 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from ..compiler import toolkit
 from ..core import progress
 from ..core.errors import InputError, KernelError, UnavailableError
 from ..core.run import Run
 from ..core.settings import Case
 from ..core.storage import write_atomic
+from ..core.tools import find_all
 from ..readers.ncu_metrics import METRICS, STALL, run_of
 from .ncu_report import read_report
+from .outside import Finished, run_program, worker_command, worker_result
 from .process import Worker, environment
-from .tools import Finished, run_program, worker_command, worker_result
 
 RANGE = "gemmprof@measure/"
 # Every reason that GPUs from Volta on report; ncu skips those that a GPU lacks.
@@ -54,7 +54,7 @@ class Choice:
 
 
 def find() -> str:
-    if copies := toolkit.find_all("ncu"):
+    if copies := find_all("ncu"):
         return copies[0]
     raise UnavailableError(
         "ncu was not found.", "Install Nsight Compute and put ncu on PATH, or set GEMMPROF_NCU."
@@ -74,8 +74,8 @@ def command(
 
 def profile(
     case: Case | None, program: Sequence[str], choice: Choice, keep: Path | None, timeout: float
-) -> tuple[Run, float]:
-    """The run with what ncu saw, and the seconds that collecting it took."""
+) -> tuple[Run, float, str]:
+    """The run with what ncu saw, the seconds that collecting it took, and what was printed."""
     ncu = find()
     with tempfile.TemporaryDirectory() as folder:
         report, result = Path(folder, "report.ncu-rep"), Path(folder, "result")
@@ -86,7 +86,7 @@ def profile(
         _check_permission(finished)
         run, seconds = worker_result(result) or (None, finished.seconds)
         if run and not run.verification.passed:
-            return run, seconds
+            return run, seconds, ""
         if not report.exists():
             raise _failure(finished, started=run is not None or not case)
         profiled = run_of(read_report(report))
@@ -100,7 +100,7 @@ def profile(
                     launch.lines = lines
         if keep:
             write_atomic(keep, report.read_bytes())
-    return (add_profile(run, profiled) if run else profiled), seconds
+    return (add_profile(run, profiled) if run else profiled), seconds, finished.output
 
 
 def add_profile(run: Run, profiled: Run) -> Run:

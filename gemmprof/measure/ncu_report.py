@@ -6,9 +6,9 @@ import sys
 from pathlib import Path
 from typing import Any
 
-from ..compiler import toolkit
 from ..core.errors import InputError, UnavailableError
 from ..core.gpu import LineMetrics
+from ..core.tools import find_all
 from ..readers.ncu import read_launches
 from ..readers.ncu_metrics import Launch
 from ..readers.numbers import Numbers
@@ -26,13 +26,13 @@ LINE_METRICS = {
 
 def read_report(report: Path) -> list[Launch]:
     """A .ncu-rep file's launches, through ncu itself or else NVIDIA's ncu-report package."""
-    if not toolkit.find_all("ncu"):
+    if not find_all("ncu"):
         with Worker({}) as worker:
             found: list[Launch] = worker.call("measure.ncu_report:launches_by_module", str(report))
         return found
     flags = ["--import", str(report.resolve()), "--page", "raw", "--csv", "--print-units", "base"]
     done = subprocess.run(
-        [toolkit.find_all("ncu")[0], *flags], capture_output=True, text=True, errors="replace"
+        [find_all("ncu")[0], *flags], capture_output=True, text=True, errors="replace"
     )
     launches = None if done.returncode else read_launches(done.stdout, str(report))
     if not launches:
@@ -44,7 +44,7 @@ def read_report(report: Path) -> list[Launch]:
 
 
 def _actions(report: str) -> list[Any]:
-    homes = [Path(copy).resolve().parent for copy in toolkit.find_all("ncu")]
+    homes = [Path(copy).resolve().parent for copy in find_all("ncu")]
     sys.path += [str(home / "extras/python") for home in homes]
     try:
         import ncu_report

@@ -4,22 +4,22 @@ import tempfile
 from collections.abc import Sequence
 from pathlib import Path
 
-from ..compiler import toolkit
 from ..core import progress
 from ..core.errors import KernelError, UnavailableError
 from ..core.run import Run
 from ..core.settings import Case
 from ..core.storage import write_atomic
 from ..core.timeline import Span
+from ..core.tools import find_all
 from ..readers.nsys import read_spans
+from .outside import run_program, worker_command, worker_result
 from .process import environment
-from .tools import run_program, worker_command, worker_result
 
 TRACED = "cuda,nvtx,osrt,cublas"
 
 
 def find() -> str:
-    if copies := toolkit.find_all("nsys"):
+    if copies := find_all("nsys"):
         return copies[0]
     raise UnavailableError(
         "nsys was not found.", "Install Nsight Systems and put nsys on PATH, or set GEMMPROF_NSYS."

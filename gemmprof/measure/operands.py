@@ -9,18 +9,26 @@ import numpy as np
 from ..backends.base import Backend, HostArray, host_dtype
 from ..core import units
 from ..core.errors import InputError, UnavailableError
-from ..core.problem import Problem
+from ..core.problem import GROUP, Problem
 from ..hardware import cpu
 from .steps import marked
+from .weights import fill_quantized
 
 GUARD_BYTES = 1 << 16  # whole pages, so that the arrays keep their alignment
 CHUNK = 1 << 18  # elements made at once: temporaries stay small whatever the problem
 MEAN_SQUARE = 7 / 12  # of a value uniform in [0.5, 1]
 
 
-def check_host_memory(problem: Problem) -> None:
-    """Refuse a problem that will not fit, allowing for a second copy of the result."""
-    needed = problem.bytes + math.prod(problem.shapes[2]) * problem.format.itemsize
+def check_memory(backend: Backend, problem: Problem) -> None:
+    """Refuse a problem that will not fit, allowing on the host for a second copy of the result."""
+    free = backend.free_bytes()
+    if free is not None and problem.dense_bytes > free:
+        raise UnavailableError(
+            f"{problem} needs {units.size(problem.dense_bytes)} on the GPU; "
+            f"{units.size(free)} is free.",
+            f"Choose a smaller size: a square up to N={_largest(free / 3, problem)} fits.",
+        )
+    needed = problem.dense_bytes + math.prod(problem.shapes[2]) * problem.format.itemsize
     if needed > (available := cpu.available_memory()):
         raise InputError(
             f"{problem} needs {units.size(needed)} of memory; {units.size(available)} is free.",
@@ -45,14 +53,7 @@ class Operands:
     """A, B and C in a backend's memory, with the inputs also on the host."""
 
     def __init__(self, backend: Backend, problem: Problem, seed: int) -> None:
-        free = backend.free_bytes()
-        if free is not None and problem.bytes > free:
-            raise UnavailableError(
-                f"{problem} needs {units.size(problem.bytes)} on the GPU; "
-                f"{units.size(free)} is free.",
-                f"Choose a smaller size: a square up to N={_largest(free / 3, problem)} fits.",
-            )
-        check_host_memory(problem)
+        check_memory(backend, problem)
         self.backend, self.problem, self.seed = backend, problem, seed
         self.dtype = host_dtype(problem)
         self._guard = GUARD_BYTES // self.dtype.itemsize
@@ -68,6 +69,12 @@ class Operands:
             array if backend.memory == "host" else np.empty(array.shape, self.dtype)
             for array in self.arrays[:2]
         ]
+        sizes = problem.K * problem.format.weight_bits // 8, problem.K // GROUP
+        self.weights = tuple(  # B's codes and scales, in a quantised format
+            backend.allocate(problem.N * size, np.dtype(kind)).reshape(problem.N, size)
+            for size, kind in zip(sizes, ("uint8", "float16"), strict=True)
+            if problem.format.weight_bits
+        )
         self.round = -1
         self._sums: list[int] = []
 
@@ -75,8 +82,12 @@ class Operands:
         """New values in the same buffers, so that a result kept from before is wrong."""
         self.round += 1
         generator = np.random.default_rng([self.seed, self.round])
-        for host in self.inputs:
+        for host in self.inputs[: 1 if self.weights else 2]:
             fill_random(host, generator)
+        if self.weights:
+            packed = fill_quantized(self.inputs[1], self.problem.format.weight_bits, generator)
+            for array, host in zip(self.weights, packed, strict=True):
+                self.backend.upload(array, host)
         self._sums = [_checksum(host) for host in self.inputs]
         with marked("upload"):
             for array, host in zip(self.arrays, self.inputs, strict=False):

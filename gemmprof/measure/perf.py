@@ -3,6 +3,7 @@
 import math
 from dataclasses import replace
 
+from ..core.catalogue import ALIASES
 from ..core.derived import derive
 from ..core.errors import GemmprofError
 from ..core.reference import refer
@@ -55,16 +56,15 @@ def measure(case: Case) -> tuple[Run, Subject]:
         median = peer.timing().median_s
         assert run.time
         ratio = median / run.time.median_s
-        run.baseline = Baseline(
-            peer.subject.kernel.name, median, subject.problem.flops / median / 1e9, ratio
-        )
+        name = peer.subject.kernel.name + " float16" * bool(subject.operands.weights)
+        run.baseline = Baseline(name, median, subject.problem.flops / median / 1e9, ratio)
     if counters:
         run.counters = count(series, counters)
     if run.machine.gpu:
         on_cuda = subject.backend.memory == "cuda"
         if on_cuda:
             gpu_extras.add_launch(run, subject)
-        if case.settings.baseline:
+        if case.settings.baseline and not subject.operands.weights:
             gpu_extras.add_transfers(run, subject)
         if case.settings.baseline and on_cuda:
             gpu_extras.add_activity(run, subject)
@@ -74,10 +74,16 @@ def measure(case: Case) -> tuple[Run, Subject]:
 def _peer(subject: Subject, run: Run) -> Series | None:
     """The vendor library on the same operands and threads."""
     name = subject.backend.baseline + ("_add" if subject.problem.op == "add" else "")
-    if name == subject.kernel.name:
+    entry = subject.case.kernel.builtin
+    if not subject.backend.baseline or (entry and ALIASES.get(entry.name, entry.name) == name):
         return None
     case = replace(subject.case, kernel=refer(name)).but(
-        params={}, tuned=False, threads=subject.threads, op=subject.problem.op, backend=None
+        params={},
+        tuned=False,
+        threads=subject.threads,
+        op=subject.problem.op,
+        backend=None,
+        dtype=subject.problem.dtype,
     )
     try:
         peer = Subject(case)

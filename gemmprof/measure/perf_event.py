@@ -18,6 +18,7 @@ DEVICES = Path("/sys/bus/event_source/devices")
 SYSCALLS = {"x86_64": 298, "aarch64": 241, "riscv64": 241, "ppc64le": 319, "s390x": 331}
 HARDWARE, SOFTWARE, CACHE, RAW = 0, 1, 3, 4
 DISABLED, INHERIT, USER_ONLY = 1, 2, 0b11 << 5  # the last excludes kernel and hypervisor
+ON_EXEC = 1 << 12  # a child starts counting when it becomes another program
 WITH_TIMES = 3  # read the time enabled and the time running after the count
 
 GENERIC = {

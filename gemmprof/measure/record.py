@@ -36,6 +36,8 @@ def recorded_settings(settings: Settings) -> dict[str, Any]:
 
 
 def start_run(subject: Subject, verdict: Verification) -> Run:
+    spec, problem = subject.kernel.spec, subject.problem
+    dense = bool(problem.format.weight_bits) and not spec.quantized
     return Run(
         kernel=subject.kernel.name,
         backend=subject.kernel.backend,
@@ -43,7 +45,9 @@ def start_run(subject: Subject, verdict: Verification) -> Run:
         params=subject.binding.params,
         threads=subject.threads if subject.on_host else None,
         flops=subject.problem.flops,
-        least_bytes=subject.problem.bytes,
+        least_bytes=problem.dense_bytes if dense else problem.bytes,
+        work=spec.work(problem, subject.binding.params) if spec.work else None,
+        warnings=[f"{subject.kernel.name} gets the weights as float16."] * dense,
         verification=verdict,
         status="ok" if verdict.passed else "wrong",
         compile_s=subject.compile_s,
@@ -64,7 +68,7 @@ def finish_run(run: Run, series: Series) -> bool:
     run.verification.error = max(run.verification.error or 0, verdict.error or 0)
     run.set_time(series.timing())
     run.warnings += noise_warnings(series.samples) + _thread_warnings(series.subject)
-    if run.kernel == "numpy" and (handicap := system.blas_warning()):
+    if run.backend == "numpy" and (handicap := system.blas_warning()):
         run.warnings.append(handicap)
     return True
 

@@ -6,6 +6,7 @@ import weakref
 from collections.abc import Iterator
 from contextlib import AbstractContextManager
 from functools import cache
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -14,8 +15,9 @@ from .. import backends
 from ..backends.base import Backend, Binding, Call
 from ..compiler import cuda_hooks, hooks
 from ..core.errors import InputError
-from ..core.kernel import Kernel
+from ..core.kernel import Kernel, Spec
 from ..core.problem import Problem
+from ..core.reference import KernelRef
 from ..core.run import Verification
 from ..core.settings import Case
 from . import threads
@@ -35,12 +37,20 @@ def load_case(case: Case) -> Kernel:
     maybe_cuda = not case.kernel.builtin or case.kernel.builtin.backend == "cuda"
     if maybe_cuda and not backends.obstacle("cuda"):
         cuda_hooks.install()
+    if mentions(case.kernel, b"pycuda") and not backends.obstacle("pycuda"):
+        _start_backend("pycuda", case.settings.device)  # its modules must load in our context
     step(f"loading {case.kernel.name}", kernel=True)
     return load(case.kernel, case.settings.backend)
 
 
+def mentions(reference: KernelRef, word: bytes) -> bool:
+    return word in (
+        Path(reference.path).read_bytes() if reference.path else reference.pickled or b""
+    )
+
+
 def problem_of(kernel: Kernel, case: Case) -> Problem:
-    declared = kernel.spec.op if hasattr(kernel.function, "__gemmprof__") else None
+    declared = kernel.spec.op if kernel.spec != Spec() else None
     problem = case.problem(declared)
     if declared and (problem.op == "add") != (declared == "add"):
         raise InputError(f"{kernel.name} computes {declared}.", "Leave out --op.")
@@ -90,6 +100,8 @@ class Subject:
 
     def _bind(self) -> Call:
         arrays = self.operands.arrays[: operand_count(self.binding)]
+        if self.kernel.spec.quantized:
+            arrays[1] = self.operands.weights
         if self.problem.batch == 1 or self.kernel.spec.batched:
             return self.backend.bind(self.binding, arrays)
         calls = [

@@ -75,7 +75,9 @@ def gpu_facts(gpu: Gpu) -> list[tuple[str, object]]:
             product = f"{gpu.multiprocessors} SMs x {lanes} lanes x 2 x {gpu.clock_hz / 1e9:g} GHz"
             rows.append((name, f"{product} = {units.figure(peak)} GFLOP/s"))
     elif gpu.shared_bytes_per_sm:
-        rows.append(("local", f"{units.size(gpu.shared_bytes_per_sm)} for each work-group"))
+        local = f"{units.size(gpu.shared_bytes_per_sm)} of local memory"
+        rows.append(("work-group", f"{gpu.most_threads} work-items and {local} at most"))
+        rows.append(("float64", "yes" if gpu.float64 else "no"))
     if gpu.memory_clock_hz and gpu.memory_bus_bits:
         product = f"{gpu.memory_bus_bits // 8} bytes x 2 x {gpu.memory_clock_hz / 1e9:g} GHz"
         peak = gpu.memory_bus_bits / 4 * gpu.memory_clock_hz / 1e9
@@ -104,9 +106,10 @@ def show_machine(out: Console, report: MachineReport) -> None:
     ]
     out.print(text("\nMeasured ceilings, in GFLOP/s and GB/s", "bold"))
     out.print(table(("dtype", ">threads", ">vector", ">scalar", *(f">{k}" for k in levels)), rows))
-    for device in report.devices:
-        out.print()
-        out.print(facts(gpu_facts(device)))
+    for flag, cuda in (("CUDA", True), ("OpenCL", False)):
+        for number, device in enumerate(d for d in report.devices if bool(d.cc) == cuda):
+            out.print(text(f"\n{flag} --device {number}", "bold"))
+            out.print(facts(gpu_facts(device)))
     for roof in report.ceilings:
         if not roof.threads:
             out.print()
@@ -149,6 +152,7 @@ def show_ladder(out: Console, ladder: Ladder) -> None:
         for rung in ladder.kernels
     ]
     out.print(table(("kernel", "stack", "runs here", "idea"), rows))
+    out.print(text(f"Also, for benchmark scripts: {', '.join(ladder.other_names)}.", "dim"))
     for reason in dict.fromkeys(rung.reason for rung in ladder.kernels if rung.reason):
         out.print(text(reason, "dim"))
 

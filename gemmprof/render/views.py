@@ -11,6 +11,7 @@ TEXT = {
     "MachineReport": "machine_text:show_machine",
     "Ladder": "machine_text:show_ladder",
     "Checkup": "machine_text:show_checkup",
+    "Dgemm": "dgemm_text:show_dgemm",
     "Dump": "graph_text:show_dump",
     "Explanation": "explain_text:show_explanation",
     "Comparisons": "study_text:show_comparisons",

@@ -10,7 +10,7 @@ from numba import cuda
 
 from gemmprof.core.kernel import kernel
 
-from .grid import blocks
+from ..grid import blocks
 
 
 @kernel(

@@ -15,7 +15,7 @@ from gemmprof.core.errors import InputError
 from gemmprof.core.kernel import Param, Params, kernel
 from gemmprof.core.problem import Problem
 
-from .grid import blocks
+from ..grid import blocks
 from .intrinsics import at, copier, instruction, pointer, tile_ops
 
 PAD = 4  # puts neighbouring rows of A in different banks

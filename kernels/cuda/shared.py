@@ -12,7 +12,7 @@ from numba import cuda
 
 from gemmprof.core.kernel import Param, kernel
 
-from .grid import blocks
+from ..grid import blocks
 
 
 @cache

@@ -1,0 +1,154 @@
+"""A kernel written in CUDA C or OpenCL C: its arguments, its integer macros, and its launch."""
+
+import re
+from collections.abc import Callable, Sequence
+from functools import cache
+from inspect import Parameter, Signature
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ..core.errors import InputError, unknown
+from ..core.kernel import Dims
+from ..core.problem import Problem
+from .base import Binding, Call
+from .launch import MOST_THREADS, launch_shape, shape_argument
+
+C_TYPES = {
+    "float32": "float",
+    "float64": "double",
+    "float16": "half",
+    "bfloat16": "__nv_bfloat16",
+}
+_COMMENT = re.compile(r"//[^\n]*|/\*.*?(?:\*/|\Z)", re.S)
+_ATTRIBUTE = re.compile(
+    r"__(?:launch_bounds|attribute)__\s*\((?:[^()]|\((?:[^()]|\([^()]*\))*\))*\)"
+)
+_KERNEL = re.compile(
+    r"\b(?:__global__\s+void|void\s+__global__|(?:__)?kernel\s+void)\s+(\w+)\s*\(([^()]*)\)"
+)
+_MACRO = re.compile(
+    r"^([ \t]*#[ \t]*define[ \t]+([A-Za-z]\w*)[ \t]+)([1-9]\d{0,8})[ \t]*(?=$|/[/*])", re.M
+)
+_SQUARE_TILE = re.compile(r"(?:__shared__|\b(?:__)?local)\s[^;(]*?\[\s*(\w+)\s*\]\s*\[")
+_SECOND_AXIS = re.compile(r"Idx\s*\.\s*y|_id\s*\(\s*1\s*\)")
+
+
+class Argument(NamedTuple):
+    name: str
+    words: list[str]  # its type
+    pointer: bool
+
+    @classmethod
+    def of(cls, declaration: str) -> "Argument":
+        *words, name = re.findall(r"[A-Za-z_]\w*", declaration) or [""]
+        return cls(name, words, "*" in declaration or "[" in declaration)
+
+    def scalar(self, value: Any, problem: Problem) -> Any:
+        kinds = {"float": "f4", "double": "f8", "REAL": problem.format.storage, "short": "i2"}
+        kinds |= dict.fromkeys(("long", "ulong", "size_t", "int64_t", "uint64_t"), "i8")
+        return np.dtype(next((kinds[w] for w in self.words if w in kinds), "i4")).type(value)
+
+
+class SourceKernel:
+    """Looks like f(A, B, C, ...) to the rest of gemmprof; a backend compiles and launches it.
+
+    The three pointers are A, B and C, scalars named after the shape are filled in, and each
+    `#define NAME 16` is a parameter. `REAL` is defined as the problem's element type.
+    """
+
+    def __init__(self, text: str, name: str | None, file: str) -> None:
+        self.text, self.file = text, file
+        code = _ATTRIBUTE.sub(" ", _COMMENT.sub(" ", text))
+        found = {match[1]: match for match in _KERNEL.finditer(code)}
+        if name is None and len(found) != 1:
+            raise InputError(
+                f"Say which kernel of {Path(file).name} to run.",
+                f"Write {Path(file).name}:NAME. It has: {', '.join(found) or 'no kernels'}.",
+            )
+        self.name = name or next(iter(found))  # may carry template arguments
+        if not (match := found.get(self.name.partition("<")[0])):
+            raise unknown(f"kernel in {Path(file).name}", self.name, found)
+        following = _KERNEL.search(code, match.end())
+        self._body = code[match.end() : following.start() if following else None]
+        self._arguments = [Argument.of(part) for part in match[2].split(",")]
+        self._operands = self._find_operands()
+        self.macros = {macro[2]: int(macro[3]) for macro in _MACRO.finditer(text)}
+        place = re.search(rf"\b{match[1]}\s*\(", text)
+        self.line = text.count("\n", 0, place.start() if place else 0) + 1
+
+    @classmethod
+    def beside(cls, module: str, file: str, name: str) -> "SourceKernel":
+        path = Path(module).with_name(file)
+        return cls(path.read_text("utf-8"), name, str(path))
+
+    def _find_operands(self) -> list[str]:
+        pointers = [argument for argument in self._arguments if argument.pointer]
+        if len(pointers) != 3:
+            raise InputError(
+                f"{self.name} takes {len(pointers)} pointers.", "A kernel takes three: A, B and C."
+            )
+        letters = {re.sub(r"^(d|dev)_|_(d|ptr)$", "", p.name.lower()): p.name for p in pointers}
+        if sorted(letters) == ["a", "b", "c"]:
+            return [letters[letter] for letter in "abc"]
+        return [p.name for p in sorted(pointers, key=lambda p: "const" not in p.words)]
+
+    @property
+    def __signature__(self) -> Signature:
+        free = {
+            argument.name: Parameter.empty
+            for argument in self._arguments
+            if not argument.pointer and shape_argument(argument.name, Problem(1, 1, 1)) is None
+        }
+        try:
+            return Signature(
+                [Parameter(f"{name}_", Parameter.POSITIONAL_ONLY) for name in "ABC"]
+                + [
+                    Parameter(name, Parameter.KEYWORD_ONLY, default=default)
+                    for name, default in (free | self.macros).items()
+                ]
+            )
+        except ValueError as error:
+            raise InputError(f"In {self.name}, {error}.", "Rename that argument.") from error
+
+    def __call__(self, *_: Any) -> None:
+        raise InputError(f"{self.name} is C source.", "Pass --backend cupy, pycuda or opencl.")
+
+    def _source(self, binding: Binding) -> str:
+        real = C_TYPES[binding.problem.format.storage]
+        declared = {w.removeprefix("__") for a in self._arguments if a.pointer for w in a.words}
+        takes = [name for name, kind in C_TYPES.items() if kind.removeprefix("__") in declared]
+        if takes and binding.problem.format.storage not in takes:
+            raise InputError(f"{self.name} takes {takes[0]} arrays.", f"Pass --dtype {takes[0]}.")
+        text = _MACRO.sub(lambda m: f"{m[1]}{int(binding.params.get(m[2], m[3]))} ", self.text)
+        own_real = re.search(r"(?:typedef[^;]{1,40}|define\s+)\bREAL\b(?!\s+\w+\s*;)", text)
+        file = re.sub(r'["\\\x00-\x1f]', "_", self.file)
+        return f"#define REAL {real}\n" * (not own_real) + f'#line 1 "{file}"\n{text}\n'
+
+    def _implied_block(self, binding: Binding) -> Dims | None:
+        if tile := _SQUARE_TILE.search(self._body):
+            template = re.search(r"<\s*(\d+)", self.name)
+            side = str(binding.params.get(tile[1], template[1] if template else tile[1]))
+            if side.isdecimal() and 0 < int(side) ** 2 <= MOST_THREADS:
+                return int(side), int(side)
+        return None if _SECOND_AXIS.search(self._body) else (256,)
+
+    def bind(
+        self,
+        binding: Binding,
+        arrays: Sequence[Any],
+        build: Callable[[str, str], Callable[[Dims, Dims, tuple[Any, ...]], Any]],
+    ) -> Call:
+        """`build(source, name)` compiles. It runs within the first call, as a JIT would."""
+        source, problem = self._source(binding), binding.problem
+        grid, block = launch_shape(binding, self._implied_block(binding))
+        operands = dict(zip(self._operands, arrays, strict=True))
+        values = tuple(
+            operands[a.name]
+            if a.pointer
+            else a.scalar(binding.params.get(a.name, shape_argument(a.name, problem)), problem)
+            for a in self._arguments
+        )
+        built = cache(lambda: build(source, self.name))
+        return lambda: built()(grid, block, values)

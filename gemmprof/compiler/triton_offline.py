@@ -1,0 +1,122 @@
+"""Compile a Triton kernel for a named architecture, with no GPU and no PyTorch.
+
+The kernel is called on stand-in tensors. Each launch only compiles, with an autotuner's first
+configuration, since nothing can be timed.
+"""
+
+import math
+from dataclasses import dataclass
+from functools import cache
+from importlib.util import find_spec
+from types import SimpleNamespace
+from typing import Any
+
+from ..backends import driver
+from ..backends.base import Binding
+from ..backends.triton_jit import call_on
+from ..core.errors import InputError, missing_extra
+from ..core.gpu import CompiledLaunch
+from . import toolkit
+
+STAGES = {"ttir": "ttir", "ttgir": "ttgir", "llvm": "llir", "ptx": "ptx"}
+_launches: list[tuple[Any, tuple[int, ...]]] = []
+
+
+class Dtype(str):
+    @property
+    def itemsize(self) -> int:
+        return int(self[-2:]) // 8
+
+
+@dataclass(frozen=True)
+class Tensor:
+    """As much of a contiguous tensor as launching needs."""
+
+    shape: tuple[int, ...]
+    dtype: Any
+    device = SimpleNamespace(type="cuda", index=0)
+    is_cuda = True
+
+    def data_ptr(self) -> int:
+        return 0
+
+    def is_contiguous(self) -> bool:
+        return True
+
+    def element_size(self) -> int:
+        return Dtype(self.dtype).itemsize
+
+    def numel(self) -> int:
+        return math.prod(self.shape)
+
+    def stride(self, axis: int | None = None) -> Any:
+        strides = tuple(math.prod(self.shape[n + 1 :]) for n in range(len(self.shape)))
+        return strides if axis is None else strides[axis]
+
+    def new_empty(self, shape: tuple[int, ...], dtype: Any = None) -> "Tensor":
+        return Tensor(shape, Dtype(dtype or self.dtype))
+
+
+@cache
+def intercept(cc: str) -> None:
+    """From now on this process launches nothing, and believes that it has such a GPU."""
+    if find_spec("triton") is None:
+        raise missing_extra("triton", "triton")
+    from triton.backends.compiler import GPUTarget
+    from triton.runtime import Autotuner, JITFunction
+    from triton.runtime import driver as active
+
+    driver.pretend(cc)
+    target = GPUTarget("cuda", int(cc.replace(".", "")), 32)
+    active.set_active(
+        SimpleNamespace(
+            get_current_target=lambda: target,
+            get_current_device=lambda: 0,
+            get_current_stream=lambda _: 0,
+            get_active_torch_device=lambda: "cuda",
+            get_benchmarker=lambda: None,
+        )
+    )
+    run = JITFunction.run
+
+    def compile_only(self: Any, *args: Any, grid: Any, warmup: bool, **options: Any) -> Any:
+        compiled = run(self, *args, grid=grid, warmup=True, **options)
+        named = dict(zip(self.arg_names, args, strict=False)) | options
+        _launches.append((compiled, tuple(grid(named) if callable(grid) else grid)))
+        return compiled
+
+    def first_configuration(self: Any, *args: Any, **options: Any) -> Any:
+        return self.fn.run(*args, **options, **self.configs[0].all_kwargs())
+
+    JITFunction.run, Autotuner.run = compile_only, first_configuration
+
+
+def compile_launches(binding: Binding, operands: int) -> list[CompiledLaunch]:
+    problem = binding.problem
+    lead = int(problem.batch > 1 and not binding.kernel.spec.batched)
+    arrays = [Tensor(shape[lead:], Dtype(problem.format.storage)) for shape in problem.shapes]
+    if not binding.kernel.spec.rung and driver.gpu_count() and find_spec("torch"):
+        import torch  # a user's launcher may do anything with its tensors
+
+        kind = getattr(torch, problem.format.storage)
+        arrays = [torch.empty(array.shape, dtype=kind, device="cuda") for array in arrays]
+    _launches.clear()
+    call_on(binding, arrays[:operands])()
+    if not _launches:
+        raise InputError(f"{binding.kernel.name} launches no Triton kernel.", "Give one that does.")
+    # The main kernel comes last, after any that prepare its operands.
+    return [_describe(*one) for one in reversed({id(one[0]): one for one in _launches}.values())]
+
+
+def _describe(compiled: Any, grid: tuple[int, ...]) -> CompiledLaunch:
+    stages = {ours: compiled.asm[theirs] for ours, theirs in STAGES.items()}
+    report = toolkit.assemble(stages["ptx"], own="triton")[1]
+    return CompiledLaunch(
+        name=compiled.name,
+        grid=grid,
+        block=(32 * compiled.metadata.num_warps,),
+        dynamic_shared_bytes=compiled.metadata.shared,
+        resources=toolkit.read_report(report),
+        stages=stages | {"ptxas": report},
+        cubin=compiled.asm["cubin"],
+    )

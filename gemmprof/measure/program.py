@@ -1,0 +1,44 @@
+"""Time and count an outside program as a whole."""
+
+import sys
+from collections.abc import Sequence
+from dataclasses import replace
+
+from ..core import progress
+from ..core.derived import derive
+from ..core.errors import KernelError
+from ..core.run import Run, Timing
+from ..core.settings import Settings
+from ..hardware import system
+from .counters import Counters
+from .outside import run_program
+
+CLOCK = "whole-process"
+
+
+def measure_program(command: Sequence[str], settings: Settings) -> tuple[Run, list[str]]:
+    """The run, and what each repetition printed. It runs once unless `reps` says otherwise."""
+    counters = Counters(settings.events, children=True)
+    threads = dict.fromkeys(
+        ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "JULIA_NUM_THREADS"),
+        str(settings.threads),
+    )
+    seconds, printed = [], []
+    try:
+        for _ in range(settings.reps or 1):
+            progress.say(f"running {command[0]}")
+            with counters:
+                done = run_program(command, settings.timeout, threads if settings.threads else {})
+            if done.status:
+                how = f"status {done.status}" if done.status > 0 else f"signal {-done.status}"
+                raise KernelError(f"{command[0]} ended with {how}.\n{done.tail()}".rstrip())
+            print(done.output, end="", file=sys.stderr)
+            seconds.append(done.seconds)
+            printed.append(done.output)
+        counts = counters.finish(len(seconds)) if settings.counters != "none" else {}
+    finally:
+        counters.close()
+    run = Run(kernel="", machine=system.describe(), time=Timing.of(seconds, clock=CLOCK))
+    run.counters = {name: replace(counter, scope="process") for name, counter in counts.items()}
+    derive(run.counters)
+    return run, printed

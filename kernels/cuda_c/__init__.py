@@ -1,0 +1,1 @@
+"""Kernels in CUDA C, compiled by CuPy or PyCUDA."""

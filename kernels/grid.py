@@ -1,0 +1,27 @@
+"""Launch arithmetic shared by the GPU kernels."""
+
+from typing import Any
+
+from gemmprof.core.kernel import Dims, Param, Params
+from gemmprof.core.problem import Problem
+
+
+def blocks(size: int, block: int) -> int:
+    """How many blocks cover `size`."""
+    return -(-size // block)
+
+
+def square_tiles(problem: Problem, params: Params) -> tuple[Dims, Dims]:
+    """A thread an element in blocks of TILE by TILE: x over columns, y rows and z the batch."""
+    tile = int(params["TILE"])
+    return (blocks(problem.N, tile), blocks(problem.M, tile), problem.batch), (tile, tile, 1)
+
+
+# What the kernels that launch that way declare.
+SQUARE_TILES: dict[str, Any] = {
+    "launch": square_tiles,
+    "params": {"TILE": Param(space=(8, 16, 32), minimum=1)},
+    "dtypes": ("float32", "float64"),
+    "overwrites": True,
+    "batched": True,
+}

@@ -1,0 +1,105 @@
+"""Float32 on the bfloat16 tensor cores: split each operand in three, and add six products.
+
+A float32 is exactly high + middle + low, three bfloat16 of 8 bits each. Of the nine products of
+parts, three fall below float32's rounding error. The operands are split once, inside the call.
+
+Tensor cores truncate as they accumulate, and that error would grow with K. So each slab is summed
+from zero, smallest products first, and then added to the total with ordinary rounding.
+"""
+
+# mypy: disable-error-code="no-untyped-def"
+
+from importlib.util import find_spec
+from typing import Any
+
+import triton
+import triton.language as tl
+from triton.tools.tensor_descriptor import TensorDescriptor
+
+from gemmprof.backends import driver
+from gemmprof.core.kernel import Param, Params, kernel
+from gemmprof.core.problem import Problem
+
+from ..grid import blocks
+from .tile import grouped_order, powers_of_two
+
+RUN = 2048  # elements that one program splits
+LARGEST = tl.constexpr(3.3895313892515355e38)  # bfloat16's
+
+
+@triton.jit
+def split_in_three(source, high, middle, low, columns, pitch, RUN: tl.constexpr):
+    row, column = tl.program_id(0).to(tl.int64), tl.program_id(1) * RUN + tl.arange(0, RUN)
+    x = tl.load(source + row * columns + column, column < columns)
+    # An infinity or NaN goes whole into `low`, beside a 1 of its sign in `high`. It then meets only
+    # the other operand's `high`, never a part that happens to be 0.
+    finite = tl.abs(x) < float("inf")
+    first = tl.where(finite, tl.clamp(x, -LARGEST, LARGEST), tl.where(x < 0, -1.0, 1.0))
+    first = first.to(tl.bfloat16)
+    second = tl.where(finite, x - first.to(tl.float32), 0.0).to(tl.bfloat16)
+    third = x - first.to(tl.float32) - second.to(tl.float32)
+    place = row * pitch + column
+    tl.store(high + place, first, column < columns)
+    tl.store(middle + place, second, column < columns)
+    tl.store(low + place, third.to(tl.bfloat16), column < columns)
+
+
+@triton.jit
+def matmul_split(
+    a0, a1, a2, b0, b1, b2, c, M, N, K, BM: tl.constexpr, BN: tl.constexpr, BK: tl.constexpr
+):
+    i, j = grouped_order(tl.program_id(0), tl.cdiv(M, BM), tl.cdiv(N, BN), 8)
+    top, left = i * BM, j * BN
+    total = tl.zeros((BM, BN), tl.float32)
+    for k in range(0, K, BK):
+        a_high, a_middle, a_low = a0.load([top, k]), a1.load([top, k]), a2.load([top, k])
+        b_high, b_middle, b_low = b0.load([k, left]), b1.load([k, left]), b2.load([k, left])
+        slab = tl.dot(a_low, b_high)
+        slab = tl.dot(a_high, b_low, slab)
+        slab = tl.dot(a_middle, b_middle, slab)
+        slab = tl.dot(a_middle, b_high, slab)
+        slab = tl.dot(a_high, b_middle, slab)
+        total += tl.dot(a_high, b_high, slab)
+    rows, columns = top + tl.arange(0, BM), left + tl.arange(0, BN)
+    c += rows.to(tl.int64)[:, None] * N + columns[None, :]
+    tl.store(c, total, (rows < M)[:, None] & (columns < N)[None, :])
+
+
+def parts(matrix: Any, block: list[int]) -> list[Any]:
+    """Descriptors of the matrix's three parts, whose rows are padded to whole 128-byte units."""
+    rows, columns = matrix.shape
+    pitch = blocks(columns, 64) * 64
+    bfloat16 = __import__("torch").bfloat16 if find_spec("torch") else "bfloat16"
+    planes = [matrix.new_empty((rows, pitch), dtype=bfloat16) for _ in range(3)]
+    split_in_three[rows, blocks(columns, RUN)](matrix, *planes, columns, pitch, RUN, num_warps=8)
+    return [TensorDescriptor(plane, [rows, columns], [pitch, 1], block) for plane in planes]
+
+
+def tiling(problem: Problem) -> Params:
+    roomy = driver.compute_capability(0) in ("9.0", "10.0")  # 192 KiB of shared memory a block
+    side = 128 if blocks(problem.M, 128) * blocks(problem.N, 128) >= 100 else 64
+    return {"block_size_m": side, "block_size_n": side, "block_size_k": 64 if roomy else 32}
+
+
+@kernel(
+    rung=260,
+    backend="triton",
+    dtypes=("float32",),
+    params={
+        "block_size_m": Param(space=(64, 128)),
+        "block_size_n": Param(space=(64, 128)),
+        "block_size_k": Param(space=(32, 64)),
+        "stages": Param(2, (2, 3, 4), minimum=1),
+    },
+    defaults=tiling,
+    constraint=powers_of_two,
+    work=lambda *_: ("float16", 6),
+    overwrites=True,
+)
+def triton_split(A: Any, B: Any, C: Any, **sizes: int) -> None:
+    (M, K), N = A.shape, B.shape[1]
+    BM, BN, BK = (sizes[f"block_size_{axis}"] for axis in "mnk")
+    matmul_split[(blocks(M, BM) * blocks(N, BN),)](
+        *parts(A, [BM, BK]), *parts(B, [BK, BN]), C, M, N, K, BM, BN, BK,
+        num_warps=8 if BM > 64 else 4, num_stages=sizes["stages"],
+    )  # fmt: skip
