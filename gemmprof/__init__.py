@@ -7,7 +7,37 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    pass  # EXPORTS
+    from .api.cfg import cfg as cfg
+    from .api.compare import compare as compare
+    from .api.dgemm import dgemm as dgemm
+    from .api.doctor import doctor as doctor
+    from .api.dump import dump as dump
+    from .api.explain import explain as explain
+    from .api.load import load as load
+    from .api.machine import machine as machine
+    from .api.matmul import matmul as matmul
+    from .api.ncu import ncu as ncu
+    from .api.nsys import nsys as nsys
+    from .api.occupancy import occupancy as occupancy
+    from .api.perf import perf as perf
+    from .api.plot import plot as plot
+    from .api.report import report as report
+    from .api.roofline import roofline as roofline
+    from .api.sweep import sweep as sweep
+    from .api.trace import trace as trace
+    from .api.tune import tune as tune
+    from .core.errors import GemmprofError as GemmprofError
+    from .core.errors import InputError as InputError
+    from .core.errors import KernelError as KernelError
+    from .core.errors import KernelTimeoutError as KernelTimeoutError
+    from .core.errors import UnavailableError as UnavailableError
+    from .core.kernel import Param as Param
+    from .core.kernel import kernel as kernel
+    from .core.problem import Problem as Problem
+    from .core.run import Counter as Counter
+    from .core.run import Run as Run
+    from .core.run import Runs as Runs
+    from .core.settings import Settings as Settings
 
 __version__ = "0.1.0"
 
@@ -29,6 +59,7 @@ _HOMES = {
     "api.sweep": ["sweep"],
     "api.tune": ["tune"],
     "api.perf": ["perf"],
+    "api.report": ["report"],
     "api.roofline": ["roofline"],
     "core.errors": [
         "GemmprofError",
@@ -50,6 +81,7 @@ def __getattr__(name: str) -> Any:
         return import_module(".kernels", __name__)
     if name not in _MODULE_OF:
         raise AttributeError(f"module 'gemmprof' has no attribute '{name}'")
+    import_module(".api", __name__)  # lets results display themselves
     return getattr(import_module(f".{_MODULE_OF[name]}", __name__), name)
 
 

@@ -43,6 +43,8 @@ class Comparison:
 
 @dataclass(kw_only=True)
 class Comparisons(Document):
+    ROWS = "comparisons"
+
     comparisons: list[Comparison]
     runs: list[Run] = field(repr=False)
     failed: bool = False  # a kernel was wrong, or the gate failed

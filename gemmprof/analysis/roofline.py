@@ -25,6 +25,8 @@ class Point:
 
 @dataclass(kw_only=True)
 class Roofline(Document):
+    ROWS = "points"
+
     ceilings: Ceilings  # the highest of `roofs`
     points: list[Point]
     roofs: list[Ceilings]  # one for each device, format and thread count

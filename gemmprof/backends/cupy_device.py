@@ -63,7 +63,9 @@ def _nothing() -> None:
 def compile_source(source: str, name: str) -> Any:
     """A kernel, templated or not, from CUDA C. Call it with (grid, block, arguments)."""
     try:
-        module = cupy.RawModule(code=source, name_expressions=[name], options=("-lineinfo",))
+        module = cupy.RawModule(
+            code=source, name_expressions=[name], options=("-lineinfo", "-std=c++17")
+        )
         return module.get_function(name)
     except cupy.cuda.compiler.CompileException as error:
         raise KernelError(

@@ -28,6 +28,7 @@ COMMANDS = [
     "plot",
     "import",
     "dgemm",
+    "report",
     "kernels",
     "machine",
     "doctor",

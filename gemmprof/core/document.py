@@ -1,9 +1,10 @@
 """The base of every result: plain data that turns into one JSON document and back."""
 
 import json
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 import msgspec
 
@@ -15,7 +16,25 @@ SCHEMA = 1
 
 @dataclass(kw_only=True)
 class Document:
+    ROWS: ClassVar[str | None] = None  # the list that `to_pandas` makes rows of
+    # The API fills this in, so that results can draw themselves though this layer cannot draw.
+    views: ClassVar[dict[str, Callable[["Document"], Any]]] = {}
+
     schema: int = field(default=SCHEMA, repr=False)
+
+    def to_pandas(self) -> Any:
+        """A DataFrame: a row for each run, point, line or the like, or else one row."""
+        import pandas
+
+        return pandas.json_normalize(self.to_dict()[self.ROWS] if self.ROWS else self.to_dict())
+
+    @property
+    def figure(self) -> Any:
+        """Its picture as a matplotlib figure; None if it has none."""
+        return self.views["figure"](self)
+
+    def _repr_mimebundle_(self, **_: Any) -> Any:
+        return self.views["notebook"](self)
 
     def to_dict(self) -> dict[str, Any]:
         # Through JSON, so that NaN and infinity become null and tuples become lists.

@@ -64,6 +64,8 @@ class PassChange:
 
 @dataclass(kw_only=True)
 class Dump(Document):
+    ROWS = "stages"
+
     kernel: str
     stages: list[Stage] = field(default_factory=list)
     passes: list[PassChange] | None = None

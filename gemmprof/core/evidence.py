@@ -67,6 +67,8 @@ class SourceLine:
 
 @dataclass(kw_only=True)
 class Explanation(Document):
+    ROWS = "lines"
+
     run: Run
     lines: list[SourceLine] = field(default_factory=list)  # most costly first
     findings: list[Finding] = field(default_factory=list)

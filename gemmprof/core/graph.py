@@ -55,6 +55,8 @@ class Graph:
 
 @dataclass(kw_only=True)
 class Graphs(Document):
+    ROWS = "graphs"
+
     graphs: list[Graph]
     warnings: list[str] = field(default_factory=list)
     pictures: list[str] = field(default_factory=list)

@@ -19,12 +19,16 @@ class Rung:
 
 @dataclass(kw_only=True)
 class Ladder(Document):
+    ROWS = "kernels"
+
     kernels: list[Rung]
     other_names: list[str] = field(default_factory=list)  # from benchmark scripts
 
 
 @dataclass(kw_only=True)
 class MachineReport(Document):
+    ROWS = "ceilings"
+
     machine: Machine
     ceilings: list[Ceilings]
     devices: list[Gpu] = field(default_factory=list)
@@ -42,4 +46,6 @@ class Check:
 
 @dataclass(kw_only=True)
 class Checkup(Document):
+    ROWS = "checks"
+
     checks: list[Check]

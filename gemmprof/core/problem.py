@@ -30,7 +30,7 @@ OPS = ("matmul", "gemv", "add")
 Shape = tuple[int, ...]
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Problem:
     """C (M by N) = A (M by K) times B (K by N), `batch` times over.
 
@@ -58,6 +58,17 @@ class Problem:
                 f"{self.dtype} weights come in groups of {GROUP}, with no batch.",
                 f"Choose a K that is a multiple of {GROUP}.",
             )
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Problem) and self._key == other._key
+
+    def __hash__(self) -> int:
+        return hash(self._key)
+
+    @property
+    def _key(self) -> tuple[object, ...]:
+        """A `gemv` is the same work as a `matmul` of its shape."""
+        return self.M, self.N, self.K, self.batch, self.dtype, self.op == "add"
 
     @property
     def format(self) -> Format:

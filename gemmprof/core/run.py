@@ -116,6 +116,9 @@ class Run(Document):
         self.time = time
         self.gflops = self.flops / time.median_s / 1e9 if self.flops else None
 
+    def to_pandas(self) -> Any:
+        return Runs(runs=[self]).to_pandas()
+
     @property
     def label(self) -> str:
         return f"{self.kernel} {describe(self.params)}".rstrip()
@@ -127,6 +130,11 @@ class Runs(Document):
 
     runs: list[Run]
     warnings: list[str] = field(default_factory=list)
+
+    def to_pandas(self) -> Any:
+        from .rows import to_frame
+
+        return to_frame(self.runs)
 
     def save(self, path: str | Path) -> Path:
         """As JSON, or as CSV with one run a row if the name ends in .csv."""

@@ -26,6 +26,8 @@ class Candidate:
 
 @dataclass(kw_only=True)
 class Tuning(Document):
+    ROWS = "candidates"
+
     kernel: str
     params: Params  # the best
     run: Run  # of the best, from the final round
@@ -56,6 +58,8 @@ class Best:
 
 @dataclass(kw_only=True)
 class Plots(Document):
+    ROWS = "best"
+
     best: list[Best]
     kinds: list[str]
     pictures: list[str] = field(default_factory=list)

@@ -30,6 +30,8 @@ class Total:
 
 @dataclass(kw_only=True)
 class Timeline(Document):
+    ROWS = "spans"
+
     title: str
     source: str  # which clock the spans come from
     spans: list[Span] = field(repr=False)

@@ -134,6 +134,7 @@ class _Drawing:
         parent.node(
             self.names[block.id],
             label(lines),
+            id=self.names[block.id],
             fillcolor=fill,
             style="filled,dashed" if summary or "unreachable" in marks else "filled",
             penwidth="2" if "entry" in marks or "exit" in marks else "1",

@@ -9,6 +9,7 @@ from matplotlib.lines import Line2D
 from ..analysis.roofline import Point, Roofline
 from ..core import units
 from ..core.machine import Ceilings
+from ..core.storage import digest
 from . import style
 from .machine_text import roof_title
 
@@ -93,6 +94,10 @@ def _draw_roofs(axes: Any, roof: Ceilings) -> None:
         above = value
 
 
+def marker_id(point: Point, level: str) -> str:
+    return f"point-{digest([point.label, point.gflops, level])}"
+
+
 def _draw_point(axes: Any, point: Point, shade: str, number: bool) -> None:
     shown = point.intensity
     if point.source == "modelled":  # the same bytes at every level: one marker says it all
@@ -104,7 +109,7 @@ def _draw_point(axes: Any, point: Point, shade: str, number: bool) -> None:
         axes.plot(
             value, point.gflops, LEVEL_MARKERS.get(level, "P"), color=shade, zorder=5,
             markerfacecolor="white" if point.source == "modelled" else shade,
-            markersize=8 if level == point.bound else 5.5, gid=f"point-{id(point)}-{level}",
+            markersize=8 if level == point.bound else 5.5, gid=marker_id(point, level),
         )  # fmt: skip
     if shown and number:
         axes.annotate(

@@ -108,8 +108,12 @@ def summary(run: Run) -> list[tuple[str, object]]:
 
 def show_run(out: Console, run: Run) -> None:
     out.print(text(heading(run), "bold"))
-    out.print(facts(summary(run)))
+    show_summary(out, run)
     show_counters(out, run)
+
+
+def show_summary(out: Console, run: Run) -> None:
+    out.print(facts(summary(run)))
 
 
 def show_counters(out: Console, run: Run) -> None:

@@ -45,10 +45,17 @@ def marker(index: int) -> str:
     return MARKERS[index % len(MARKERS)]
 
 
+class Picture(Figure):
+    """Shows itself in Jupyter even where pyplot was never imported."""
+
+    def _repr_png_(self) -> bytes:
+        return encode(self, "png", dpi=110)
+
+
 @contextmanager
 def figure(width: float, height: float, layout: Any = "constrained") -> Iterator[Figure]:
     with rc_context(STYLE):
-        yield Figure((width, height), layout=layout)
+        yield Picture((width, height), layout=layout)
 
 
 def log_axis(axes: Any, which: str, base: int = 10) -> None:

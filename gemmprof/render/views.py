@@ -12,6 +12,7 @@ TEXT = {
     "Ladder": "machine_text:show_ladder",
     "Checkup": "machine_text:show_checkup",
     "Dgemm": "dgemm_text:show_dgemm",
+    "Report": "report_markdown:show_report",
     "Dump": "graph_text:show_dump",
     "Explanation": "explain_text:show_explanation",
     "Comparisons": "study_text:show_comparisons",
@@ -24,6 +25,12 @@ TEXT = {
     "Occupancy": "gpu_text:show_occupancy",
     "Graphs": "graph_text:show_graphs",
 }
+FIGURES = {
+    "Run": "samples_plot:draw_samples",
+    "Roofline": "roofline_plot:draw_roofline",
+    "Occupancy": "occupancy_plot:draw_occupancy",
+    "Timeline": "timeline_plot:draw_timeline",
+}
 
 
 def _find(table: dict[str, str], document: Any) -> Any:
@@ -34,7 +41,16 @@ def _find(table: dict[str, str], document: Any) -> Any:
     return getattr(import_module(f".{module}", __package__), function)
 
 
+def text_renderer(document: Any) -> Any:
+    return _find(TEXT, document)
+
+
+def figure(document: Any) -> Any:
+    draw = _find(FIGURES, document)
+    return draw(document) if draw else next(iter(getattr(document, "figures", {}).values()), None)
+
+
 def as_text(out: Console, document: Any) -> str:
     with out.capture() as captured:
-        _find(TEXT, document)(out, document)
+        text_renderer(document)(out, document)
     return "\n".join(line.rstrip() for line in captured.get().rstrip().split("\n"))

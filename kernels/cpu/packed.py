@@ -92,9 +92,18 @@ def block_product(
 
 @merged
 def product(
-    a: Any, lda: int, b: Any, ldb: int, c: Any, ldc: int, shape: Any, blocks: Any, panels: Any
+    a: Any,
+    lda: int,
+    b: Any,
+    ldb: int,
+    c: Any,
+    ldc: int,
+    shape: Any,
+    add: bool,
+    blocks: Any,
+    panels: Any,
 ) -> None:
-    """c = a @ b on one thread, a cache block at a time."""
+    """c = a @ b, or c += a @ b, on one thread, a cache block at a time."""
     M, N, K = shape
     KC, NC = blocks
     if M < PACK_FROM_ROWS and K * N > KC * NC:
@@ -104,7 +113,7 @@ def product(
         for k in range(0, K, depth):
             block = (M, min(span, N - j), min(depth, K - k))
             block_product(
-                at(a, k), lda, at(b, k * ldb + j), ldb, at(c, j), ldc, block, k > 0, panels
+                at(a, k), lda, at(b, k * ldb + j), ldb, at(c, j), ldc, block, add or k > 0, panels
             )
 
 
@@ -123,10 +132,18 @@ def split(M: int, N: int, width: int, threads: int) -> tuple[int, int]:
 
 
 @helper
-def share(A: Any, B: Any, C: Any, KC: int, NC: int, thread: int, threads: int) -> None:
-    """One thread's part: whole products of a batch, or else one rectangle of each."""
+def share(A: Any, B: Any, C: Any, add: bool, KC: int, NC: int, thread: int, threads: int) -> None:
+    """One thread's part: whole products of a batch, or else one rectangle of each.
+
+    The elements of a row are adjacent; the rows may be further apart.
+    """
     M, K, N = A.shape[-2], A.shape[-1], B.shape[-1]
     a, b, c = pointer(A), pointer(B), pointer(C)
+    lda, ldb, ldc = (
+        A.strides[-2] // A.itemsize,
+        B.strides[-2] // B.itemsize,
+        C.strides[-2] // C.itemsize,
+    )
     batch, width = C.size // (M * N), lanes_in(b, PANEL_BYTES)
     first, last, i, j, rows, columns = 0, batch, 0, 0, M, N
     if batch >= 4 * threads or batch % threads == 0:
@@ -142,8 +159,8 @@ def share(A: Any, B: Any, C: Any, KC: int, NC: int, thread: int, threads: int) -
     panels = at(pointer(workspace), lanes_in(b, -np.intp(workspace.ctypes.data) % LINE_BYTES))
     for n in range(first, last):
         product(
-            at(a, (n * M + i) * K), K, at(b, n * K * N + j), N, at(c, (n * M + i) * N + j), N,
-            shape, (KC, NC), panels,
+            at(a, n * M * K + i * lda), lda, at(b, n * K * N + j), ldb,
+            at(c, n * M * N + i * ldc + j), ldc, shape, add, (KC, NC), panels,
         )  # fmt: skip
     workspace[0] = 0  # a last use, so that it is not freed while only pointers refer to it
 
@@ -173,10 +190,12 @@ BLOCKS = {
 )
 @njit(parallel=True)
 def packed(A: Any, B: Any, C: Any, KC: int = 256, NC: int = 256) -> None:
+    if not (A.flags.c_contiguous and B.flags.c_contiguous and C.flags.c_contiguous):
+        raise ValueError("packed needs C-contiguous arrays; gemmprof.matmul takes any.")
     # Reading B from memory takes as long as several rows of arithmetic.
     threads = min(get_num_threads(), 1 + (C.size * A.shape[-1] + 4 * B.size) // WORK_PER_THREAD)
     if threads == 1:
-        share(A, B, C, KC, NC, np.intp(0), threads)
+        share(A, B, C, np.bool_(False), KC, NC, np.intp(0), threads)
     else:
         for thread in prange(threads):
-            share(A, B, C, KC, NC, np.intp(thread), threads)
+            share(A, B, C, np.bool_(False), KC, NC, np.intp(thread), threads)

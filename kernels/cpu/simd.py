@@ -27,9 +27,7 @@ I32, I64 = ir.IntType(32), ir.IntType(64)
 
 @intrinsic
 def pointer(typing: Any, array: Any) -> Any:
-    """The address of a C-contiguous array's first element. The caller keeps the array alive."""
-    if not (isinstance(array, types.Array) and array.layout == "C"):
-        return None
+    """The address of an array's first element. The caller keeps the array alive."""
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         return context.make_array(array)(context, builder, args[0]).data

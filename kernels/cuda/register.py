@@ -86,6 +86,7 @@ def build(real: Any, aligned: bool, asynchronous: bool, tiling: tuple[int, ...])
 
         a, b = at(pointer(A), int64(top) * K), at(pointer(B), left)
         rows, deep, columns = int32(M - top), K, int32(N - left)
+        busy = (row < rows) & (column < columns)  # so a thin edge tile ends early
         for stage in range(stages - 1):
             fetch(at(tiles, stage * buffer), a, b, t, K, N, (rows, deep, columns))
             a, b, deep = at(a, bk), at(b, int64(N) * bk), int32(deep - bk)
@@ -95,7 +96,8 @@ def build(real: Any, aligned: bool, asynchronous: bool, tiling: tuple[int, ...])
             cuda.syncthreads()
             fetch(at(tiles, free), a, b, t, K, N, (rows, deep, columns))
             a, b, deep = at(a, bk), at(b, int64(N) * bk), int32(deep - bk)
-            multiply(sums, at(a_mine, full), at(b_mine, full))
+            if aligned or busy:
+                multiply(sums, at(a_mine, full), at(b_mine, full))
             free, full = full, int32(0 if full == (stages - 1) * buffer else full + buffer)
 
         for _ in range(stages - 2):  # the zeros fetched past the end of K must land first
@@ -127,7 +129,7 @@ def tiling(problem: Problem) -> Params:
 
 # bm, bn, bk, tm, tn, ks, stages, and the least number of blocks for which the tiling is chosen.
 TILINGS = (
-    (128, 128, 16, 16, 8, 1, 2, 200),
+    (128, 256, 8, 16, 8, 1, 3, 120),
     (64, 128, 16, 8, 8, 2, 3, 100),
     (32, 64, 32, 4, 8, 4, 3, 100),
     (16, 32, 64, 4, 4, 4, 3, 0),

@@ -42,6 +42,6 @@ def gemv_int8(A: Any, B: Any, C: Any, rows: int = 8, block_threads: int = 128) -
 
 
 @kernel(rung=440, backend="cupy", op="gemv", dtypes=("int4",), **DECLARED)
-def gemv_int4(A: Any, B: Any, C: Any, rows: int = 8, block_threads: int = 128) -> None:
+def gemv_int4(A: Any, B: Any, C: Any, rows: int = 8, block_threads: int = 64) -> None:
     """GEMV on int4 weights: a quarter of float16's traffic."""
     launch(4, A, B, C, rows, block_threads)

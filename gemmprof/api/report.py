@@ -1,0 +1,124 @@
+import os
+import shlex
+from pathlib import Path
+from typing import Any
+
+from ..analysis.best import fastest
+from ..analysis.roofline import labels
+from ..analysis.timeline import summarise
+from ..analysis.verdicts import flags, verdict
+from ..compiler.heat import heat_by_line
+from ..core.errors import GemmprofError, InputError, KernelError, KernelTimeoutError, unknown
+from ..core.report import Chapter, Report
+from ..core.run import Run
+from ..core.settings import Case
+from ..core.storage import write_atomic
+from ..measure.process import run_task
+from ..readers.saved import saved_explanation
+from .dump import capture
+from .explain import explain_case
+from .kernel_graphs import graphs_of
+from .perf import checked
+from .roofline import with_ceilings
+from .sources import check_not_input, check_params_used, listed, stored
+
+FORMATS = ("html", "md")
+MOST_CHAPTERS = 12  # of stored runs; the table and the plots have the rest
+
+
+def report(
+    *sources: Any,
+    kernel: Any = None,
+    N: int | None = None,
+    output: str | Path | None = None,
+    format: str | None = None,
+    **settings: Any,
+) -> Report:
+    """One self-contained HTML page, or a Markdown summary, of kernels, runs, studies and files.
+
+    The result's `text` holds it, and `output` is where it is written.
+    """
+    items = [item for source in (*sources, kernel) for item in listed(source)]
+    format = format or ("md" if str(output).lower().endswith(".md") else "html")
+    if format not in FORMATS:
+        raise unknown("format", format, FORMATS)
+    if not items:
+        raise InputError("There is nothing to report on.", "Give --kernel, or files of runs.")
+    check_not_input(output, items)
+    given = {name: value for name, value in settings.items() if value is not None}
+    found = [
+        stored(item, given | {"N": N}) or Case.of(item, 1024 if N is None else N, given)
+        for item in items
+    ]
+    several = sum(isinstance(one, Case) for one in found) > 1
+    result, chapters = Report(verdicts=[], runs=[]), list[Chapter]()
+    for item, one in zip(items, found, strict=True):
+        if isinstance(one, Case):
+            chapters.append(_measured(checked(one.but(lenient=several)), format, result.warnings))
+            result.runs.append(chapters[-1].run)
+            result.failed |= chapters[-1].run.status != "ok"
+        else:
+            chapters += _stored(item, one, result.warnings)
+            result.runs += one
+    if several and not result.failed:
+        check_params_used(given.get("params", {}), result.runs)
+    names = labels([chapter.run for chapter in chapters])
+    result.verdicts = [verdict(*pair) for pair in zip(chapters, names, strict=True)]
+    result.warnings = list(dict.fromkeys(result.warnings))
+    result.command = _command(items, found, {"N": N} | given)
+    if format == "md":
+        from ..render.report_markdown import markdown
+
+        result.text = markdown(result)
+    else:
+        from ..render.report_page import page
+
+        result.text = page(result, chapters)
+    result.path = str(write_atomic(output, result.text)) if output else None
+    return result
+
+
+def _measured(case: Case, format: str, warnings: list[str]) -> Chapter:
+    try:
+        found = explain_case(case)
+    except KernelError as error:
+        status = "timeout" if isinstance(error, KernelTimeoutError) else "crashed"
+        run = Run(kernel=case.kernel.name, problem=case.problem(), status=status, error=str(error))
+        return Chapter(run)
+    chapter, run = Chapter(found.run, found), found.run
+    if not run.time or format == "md":
+        return chapter
+    try:
+        if run.machine.gpu and run.machine.gpu.cc:
+            chapter.timeline = summarise(run_task("measure.profiled:trace", case, False))
+        if run.backend in ("numba", "cuda", "triton"):
+            made = capture(case)
+            chapter.graphs = graphs_of(made, "sass" if made.gpu else "asm", run.kernel).graphs
+    except GemmprofError as error:
+        warnings.append(f"The machine code of {run.kernel} is left out: {error.cause}")
+    for graph in chapter.graphs:
+        shares = {line.line: line.share for line in found.lines if line.file == graph.file}
+        heat_by_line(graph, shares, found.share_source)
+    return chapter
+
+
+def _stored(source: Any, runs: list[Run], warnings: list[str]) -> list[Chapter]:
+    """Every run of a small file; of a study, each kernel's best on the largest problems."""
+    if isinstance(source, str | os.PathLike) and (found := saved_explanation(Path(source))):
+        return [Chapter(found.run, found)]
+    chosen = runs
+    if len(runs) > MOST_CHAPTERS // 2:
+        best = fastest(runs, lambda run: (run.problem, run.kernel)).values()
+        chosen = sorted(best, key=lambda run: (-(run.flops or 0), -(run.gflops or 0))) or runs
+    return [Chapter(with_ceilings(run, warnings)) for run in chosen[:MOST_CHAPTERS]]
+
+
+def _command(items: list[Any], found: list[Any], settings: dict[str, Any]) -> str | None:
+    if not all(isinstance(item, str | os.PathLike) for item in items):
+        return None
+    words = [
+        word
+        for item, one in zip(items, found, strict=True)
+        for word in (*["--kernel"] * isinstance(one, Case), os.fspath(item))
+    ]
+    return shlex.join(["gemmprof", "report", *words, *flags(settings)])
