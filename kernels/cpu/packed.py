@@ -14,6 +14,7 @@ from numba import get_num_threads, njit, prange
 from gemmprof.core.kernel import Param, Params, kernel
 from gemmprof.core.problem import Problem
 from gemmprof.hardware import cpu
+from gemmprof.hardware.vectors import VECTOR_BYTES
 
 from .simd import (
     LINE_BYTES,
@@ -29,14 +30,24 @@ from .simd import (
 
 # With fewer rows than this, a panel is used too few times to repay its copy. B is then read in
 # place, a few rows at a time, so that it streams from memory in long runs.
-PACK_FROM_ROWS = 24
+PACK_FROM_ROWS = 20
 STREAM_DEPTH = 8
+# With fewer rows than this, waiting for B to be packed would take much of the time. Blocks are then
+# smaller, and the next is fetched while one is multiplied.
+THIN_ROWS, THIN_KC, THIN_NC = 128, 128, 512
+SMALL_BYTES = 16 << 10  # such a B stays in L1 as it is
+PREFETCH_STEPS = 8  # how far ahead of the k loop a panel is fetched
 # A thread must have about this many multiply-adds to repay waking it.
 WORK_PER_THREAD = 1 << 19
 
 helper = njit(no_cpython_wrapper=True, no_cfunc_wrapper=True, error_model="numpy")
 # Numba optimises a callee again inside every caller, so the large ones are merged beforehand.
 merged = njit(inline="always")
+
+
+@helper
+def tile(a: Any, lda: int, b: Any, ldb: int, c: Any, ldc: int, shape: Any, add: bool) -> Any:
+    return tile_product(a, lda, b, ldb, c, ldc, shape, add)
 
 
 @helper
@@ -63,6 +74,13 @@ def pack(panels: Any, b: Any, ldb: int, depth: int, first: int, columns: int) ->
                 edge[k * width + j] = b[k * ldb + whole + j] if whole + j < columns else 0
 
 
+@helper
+def prefetch_rows(start: Any, stride: int, rows: int, columns: int) -> None:
+    for row in range(rows):
+        for column in range(0, columns, lanes_in(start, LINE_BYTES)):
+            prefetch(at(start, row * stride + column))
+
+
 @merged
 def block_product(
     a: Any, lda: int, b: Any, ldb: int, c: Any, ldc: int, shape: Any, add: bool, panels: Any
@@ -72,21 +90,36 @@ def block_product(
     width, line = lanes_in(b, PANEL_BYTES), lanes_in(b, LINE_BYTES)
     in_place = 0 if rows >= PACK_FROM_ROWS else columns // width * width
     pack(panels, b, ldb, depth, in_place, columns)
-    i = done = 0
+    # Little by little, fetch the next rows of A, and for a thin A the next block of B.
+    b_rows = depth * ROWS // rows + 1 if PACK_FROM_ROWS <= rows < THIN_ROWS else 0
+    i = done = fetched = 0
     while i < rows:
-        ahead = 0
+        k = 0 if i + ROWS < rows else depth
         for j in range(0, columns, width):
-            for _ in range(2):  # fetch the next rows of A little by little
-                if ahead < depth:
-                    for row in range(i + ROWS, i + 2 * ROWS):
-                        prefetch(at(a, row * lda + ahead))
-                    ahead += line
-            panel = at(b, j) if j < in_place else at(panels, (j - in_place) * depth)
-            step = ldb if j < in_place else width
-            tile = (rows - i, columns - j, depth)
-            done = tile_product(
-                at(a, i * lda), lda, panel, step, at(c, i * ldc + j), ldc, tile, add
-            )
+            if k < depth:
+                prefetch_rows(at(a, (i + ROWS) * lda + k), lda, np.intp(ROWS), 2 * line)
+                k += 2 * line
+            if b_rows and fetched < depth:
+                prefetch_rows(at(b, (depth + fetched) * ldb + j), ldb, b_rows, width)
+            panel, step = at(b, j), ldb
+            if j >= in_place:
+                panel, step = at(panels, (j - in_place) * depth), width
+            part = (rows - i, columns - j, depth, PREFETCH_STEPS * width * (j >= in_place))
+            done = tile(at(a, i * lda), lda, panel, step, at(c, i * ldc + j), ldc, part, add)
+        i, fetched = i + done, fetched + b_rows
+
+
+@merged
+def small_product(
+    a: Any, lda: int, b: Any, ldb: int, c: Any, ldc: int, shape: Any, add: bool
+) -> None:
+    """No blocks and no packing. What is prefetched is the next B of a batch."""
+    M, N, K = shape
+    i = done = 0
+    while i < M:
+        for j in range(0, N, lanes_in(b, PANEL_BYTES)):
+            part = (M - i, N - j, K, K * ldb)
+            done = tile(at(a, i * lda), lda, at(b, j), ldb, at(c, i * ldc + j), ldc, part, add)
         i += done
 
 
@@ -107,7 +140,9 @@ def product(
     M, N, K = shape
     KC, NC = blocks
     if M < PACK_FROM_ROWS and K * N > KC * NC:
-        KC, NC = min(KC, STREAM_DEPTH), N
+        KC, NC = min(KC, STREAM_DEPTH * (1 + (M >= 8))), N
+    elif M < THIN_ROWS and K * N > KC * NC:
+        KC, NC = min(KC, THIN_KC), THIN_NC
     depth, span = even_step(K, KC, 1), even_step(N, NC, lanes_in(b, PANEL_BYTES))
     for j in range(0, N, span):
         for k in range(0, K, depth):
@@ -131,7 +166,7 @@ def split(M: int, N: int, width: int, threads: int) -> tuple[int, int]:
     return best
 
 
-@helper
+@njit(no_cfunc_wrapper=True, error_model="numpy", nogil=True)
 def share(A: Any, B: Any, C: Any, add: bool, KC: int, NC: int, thread: int, threads: int) -> None:
     """One thread's part: whole products of a batch, or else one rectangle of each.
 
@@ -155,14 +190,22 @@ def share(A: Any, B: Any, C: Any, add: bool, KC: int, NC: int, thread: int, thre
         if i >= M:
             return
     shape = (min(rows, M - i), min(columns, N - j), K)
-    workspace = np.empty(min(K, KC) * (min(N, NC) + width) + LINE_BYTES, B.dtype)
+    workspace = np.empty(min(K, KC) * (min(N, max(NC, THIN_NC)) + width) + LINE_BYTES, B.dtype)
     panels = at(pointer(workspace), lanes_in(b, -np.intp(workspace.ctypes.data) % LINE_BYTES))
+    small = lanes_in(b, SMALL_BYTES) >= K * N and N % lanes_in(b, VECTOR_BYTES) == 0
     for n in range(first, last):
-        product(
-            at(a, n * M * K + i * lda), lda, at(b, n * K * N + j), ldb,
-            at(c, n * M * N + i * ldc + j), ldc, shape, add, (KC, NC), panels,
-        )  # fmt: skip
+        x, y, z = at(a, n * M * K + i * lda), at(b, n * K * N + j), at(c, n * M * N + i * ldc + j)
+        if small:
+            small_product(x, lda, y, ldb, z, ldc, shape, add)
+        else:
+            product(x, lda, y, ldb, z, ldc, shape, add, (KC, NC), panels)
     workspace[0] = 0  # a last use, so that it is not freed while only pointers refer to it
+
+
+@njit(parallel=True, no_cfunc_wrapper=True)
+def on_threads(A: Any, B: Any, C: Any, add: bool, KC: int, NC: int, threads: int) -> None:
+    for thread in prange(threads):
+        share(A, B, C, add, KC, NC, np.intp(thread), threads)
 
 
 def cache_blocks(problem: Problem) -> Params:
@@ -188,14 +231,12 @@ BLOCKS = {
     overwrites=True,
     batched=True,
 )
-@njit(parallel=True)
 def packed(A: Any, B: Any, C: Any, KC: int = 256, NC: int = 256) -> None:
     if not (A.flags.c_contiguous and B.flags.c_contiguous and C.flags.c_contiguous):
         raise ValueError("packed needs C-contiguous arrays; gemmprof.matmul takes any.")
     # Reading B from memory takes as long as several rows of arithmetic.
-    threads = min(get_num_threads(), 1 + (C.size * A.shape[-1] + 4 * B.size) // WORK_PER_THREAD)
-    if threads == 1:
-        share(A, B, C, np.bool_(False), KC, NC, np.intp(0), threads)
+    useful = 1 + (C.size * A.shape[-1] + 4 * B.size) // WORK_PER_THREAD
+    if useful == 1 or (threads := min(useful, get_num_threads())) == 1:
+        share(A, B, C, False, KC, NC, 0, 1)
     else:
-        for thread in prange(threads):
-            share(A, B, C, np.bool_(False), KC, NC, np.intp(thread), threads)
+        on_threads(A, B, C, False, KC, NC, threads)

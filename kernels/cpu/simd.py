@@ -20,7 +20,6 @@ from gemmprof.hardware.vectors import VECTOR_BYTES, Vectors
 ROWS, VECTORS = (6, 4) if VECTOR_BYTES == 64 else (6, 2)
 PANEL_BYTES = VECTORS * VECTOR_BYTES
 LINE_BYTES = 64
-PREFETCH_STEPS = 8  # how far ahead of the k loop B is fetched
 
 I32, I64 = ir.IntType(32), ir.IntType(64)
 
@@ -74,26 +73,26 @@ def tile_product(
 ) -> Any:
     """c = a @ b, or c += a @ b, for the first rows of a tile; returns how many rows it did.
 
-    `shape` is (rows, columns, depth), with at most one panel of columns. Rows of b are read in
-    whole vectors; nothing of c beyond `columns` is touched.
+    `shape` is (rows, columns, depth, ahead), with at most one panel of columns. Rows of b are read
+    in whole vectors, and prefetched `ahead` elements on; nothing of c beyond `columns` is touched.
     """
     if not a == b == c:
         return None
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         v = Vectors(builder, context.get_value_type(a.dtype))
-        rows, columns, depth = cgutils.unpack_tuple(builder, args[6])
+        rows, columns, depth, ahead = cgutils.unpack_tuple(builder, args[6])
         done = cgutils.alloca_once(builder, I64)
         for height in _cases(builder, rows, (ROWS, 4, 2, 1), lambda n: n):
             builder.store(I64(height), done)
             widths = range(VECTORS, 0, -1)
             for width in _cases(builder, columns, widths, lambda n: (n - 1) * v.lanes + 1):
-                sums = _accumulate(v, *args[:6], depth=depth, height=height, width=width)
+                sums = _accumulate(v, args[:6], depth, ahead, (height, width))
                 _write(v, sums, args[4], args[5], columns, args[7])
         return builder.load(done)
 
     index = types.intp
-    return index(a, index, b, index, c, index, types.UniTuple(index, 3), types.boolean), emit
+    return index(a, index, b, index, c, index, types.UniTuple(index, 4), types.boolean), emit
 
 
 def _cases(
@@ -124,10 +123,10 @@ def _loop(builder: Any, count: Any) -> Iterator[Any]:
 
 
 def _accumulate(
-    v: Vectors, a: Any, lda: Any, b: Any, ldb: Any, c: Any, ldc: Any, *, depth: Any, **tile: int
+    v: Vectors, operands: Any, depth: Any, ahead: Any, tile: tuple[int, int]
 ) -> list[list[Any]]:
     """The k loop: each step adds a column of a times a row of b to the accumulators."""
-    builder, height, width = v.builder, tile["height"], tile["width"]
+    builder, (a, lda, b, ldb, c, ldc), (height, width) = v.builder, operands, tile
     zero = v.type(None)
     sums = [[cgutils.alloca_once_value(builder, zero) for _ in range(width)] for _ in range(height)]
     a_rows = [builder.gep(a, [builder.mul(lda, I64(row))]) for row in range(height)]
@@ -139,9 +138,9 @@ def _accumulate(
 
     with _loop(builder, depth) as k:
         b_row = builder.gep(b, [builder.mul(k, ldb)])
-        ahead = builder.gep(b_row, [builder.mul(ldb, I64(PREFETCH_STEPS))])
+        coming = builder.gep(b_row, [ahead])
         for offset in lines:
-            _prefetch(builder, builder.gep(ahead, [I64(offset)]), 3)
+            _prefetch(builder, builder.gep(coming, [I64(offset)]), 3)
         b_vectors = [v.load(b_row, index) for index in range(width)]
         for a_row, row_sums in zip(a_rows, sums, strict=True):
             element = v.splat(builder.load(builder.gep(a_row, [k])))

@@ -5,67 +5,88 @@ passes over memory, and roughly triples the error. That error is relative to the
 of A and B, not to each element of C, and an infinity or NaN spreads to other rows and columns.
 """
 
+from concurrent.futures import ThreadPoolExecutor
 from functools import cache
 from typing import Any
 
 import numba
 import numpy as np
-from numba import njit, prange
+from numba import njit
 
 from gemmprof.core.kernel import Param, Params, kernel
 from gemmprof.core.problem import Problem
 
 from .packed import BLOCKS, cache_blocks, share
+from .simd import pointer
 
 SMALLEST_HALF = 1024  # below this, the passes cost more than the product that they save
 ROW_PADDING = 16  # keeps the rows of a temporary from being a power of two apart
 
 
-def leaf(A: Any, B: Any, C: Any, add: bool, KC: int, NC: int, threads: int) -> None:
-    for thread in prange(threads):
-        share(A, B, C, add, KC, NC, np.intp(thread), threads)
-
-
-def left_sums(A: Any, S: Any) -> None:
+def left_sums(A: Any, S: Any, thread: int, threads: int) -> None:
     _, m, k = S.shape
-    for i in prange(m):
-        top, bottom = A[i], A[np.intp(i) + m]
+    for i in range(m * thread // threads, m * (thread + 1) // threads):
+        s0, s1, s2, s3 = pointer(S[0, i]), pointer(S[1, i]), pointer(S[2, i]), pointer(S[3, i])
+        x11, x12, x21, x22 = (
+            pointer(A[i]),
+            pointer(A[i, k:]),
+            pointer(A[m + i]),
+            pointer(A[m + i, k:]),
+        )
         for j in range(k):
-            S[0, i, j] = s0 = bottom[j] + bottom[k + j]
-            S[1, i, j] = s1 = s0 - top[j]
-            S[2, i, j] = top[j] - bottom[j]
-            S[3, i, j] = top[k + j] - s1
+            s0[j] = x21[j] + x22[j]
+            s2[j] = x11[j] - x21[j]
+        for j in range(k):
+            s1[j] = s0[j] - x11[j]
+            s3[j] = x12[j] - s1[j]
 
 
-def right_sums(B: Any, T: Any) -> None:
+def right_sums(B: Any, T: Any, thread: int, threads: int) -> None:
     _, k, n = T.shape
-    for i in prange(k):
-        top, bottom = B[i], B[np.intp(i) + k]
+    for i in range(k * thread // threads, k * (thread + 1) // threads):
+        x11, x12, x21, x22 = (
+            pointer(B[i]),
+            pointer(B[i, n:]),
+            pointer(B[k + i]),
+            pointer(B[k + i, n:]),
+        )
+        t0, t1, t2, t3 = pointer(T[0, i]), pointer(T[1, i]), pointer(T[2, i]), pointer(T[3, i])
         for j in range(n):
-            T[0, i, j] = t0 = top[n + j] - top[j]
-            T[1, i, j] = t1 = bottom[n + j] - t0
-            T[2, i, j] = bottom[n + j] - top[n + j]
-            T[3, i, j] = bottom[j] - t1
+            t0[j] = x12[j] - x11[j]
+            t2[j] = x22[j] - x12[j]
+        for j in range(n):
+            t1[j] = x22[j] - t0[j]
+            t3[j] = x21[j] - t1[j]
 
 
-def combine(C11: Any, C12: Any, C21: Any, C22: Any) -> None:
-    for i in prange(C11.shape[0]):
-        for j in range(C11.shape[1]):
-            common = C11[i, j] + C12[i, j]
-            C12[i, j] = common + C22[i, j]
-            C21[i, j] += common
-            C22[i, j] += C21[i, j]
+def combine(C11: Any, C12: Any, C21: Any, C22: Any, thread: int, threads: int) -> None:
+    m, n = C11.shape
+    for i in range(m * thread // threads, m * (thread + 1) // threads):
+        c11, c12, c21, c22 = pointer(C11[i]), pointer(C12[i]), pointer(C21[i]), pointer(C22[i])
+        for j in range(n):
+            common = c11[j] + c12[j]
+            c12[j] = common + c22[j]
+            c21[j] += common
+            c22[j] += c21[j]
 
 
 @cache
-def compiled(function: Any, dtype: np.dtype[Any]) -> Any:
-    """One version for views and whole arrays alike."""
-    real, index = numba.from_dtype(dtype), numba.intp
-    signatures = {
-        leaf: (*[real[:, :]] * 3, numba.boolean, index, index, index),
-        combine: (real[:, :],) * 4,
-    }
-    return njit(signatures.get(function, (real[:, :], real[:, :, :])), parallel=True)(function)
+def compiled(function: Any, kinds: tuple[Any, ...]) -> Any:
+    return njit((*kinds, numba.intp, numba.intp), nogil=True, error_model="numpy")(function)
+
+
+pool = cache(ThreadPoolExecutor)
+
+
+def on_threads(function: Any, *arguments: Any) -> None:
+    """Every thread calls it for its own part. Views and whole arrays share one compiled version."""
+    kinds = [numba.typeof(argument) for argument in arguments]
+    run = compiled(function, tuple(k.copy(layout="A") if hasattr(k, "ndim") else k for k in kinds))
+    threads = numba.get_num_threads()
+    others = [pool(threads).submit(run, *arguments, n, threads) for n in range(1, threads)]
+    run(*arguments, 0, threads)
+    for other in others:
+        other.result()
 
 
 def temporary(shape: tuple[int, ...], dtype: np.dtype[Any]) -> Any:
@@ -77,15 +98,15 @@ def multiply(A: Any, B: Any, C: Any, add: bool, levels: int, blocks: tuple[int, 
     m, n, k = M // 2, N // 2, K // 2
     if levels == 0 or min(m, n, k) == 0:
         if C.size and K:
-            compiled(leaf, dtype)(A, B, C, add, *blocks, numba.get_num_threads())
+            on_threads(share.py_func, A, B, C, add, *blocks)
         return
     if add:
         multiply(A, B, product := temporary(C.shape, dtype), False, levels, blocks)
         C += product
         return
     S, T = temporary((4, m, k), dtype), temporary((4, k, n), dtype)
-    compiled(left_sums, dtype)(A, S)
-    compiled(right_sums, dtype)(B, T)
+    on_threads(left_sums, A, S)
+    on_threads(right_sums, B, T)
     C11, C12, C21, C22 = (C[i : i + m, j : j + n] for i in (0, m) for j in (0, n))
     for a, b, c in (
         (A[:m, :k], B[:k, :n], C11),
@@ -94,7 +115,7 @@ def multiply(A: Any, B: Any, C: Any, add: bool, levels: int, blocks: tuple[int, 
         (S[0], T[0], C22),
     ):
         multiply(a, b, c, False, levels - 1, blocks)
-    compiled(combine, dtype)(C11, C12, C21, C22)
+    on_threads(combine, C11, C12, C21, C22)
     multiply(A[:m, k : 2 * k], B[k : 2 * k, :n], C11, True, levels - 1, blocks)
     multiply(S[3], B[k : 2 * k, n : 2 * n], C12, True, levels - 1, blocks)
     multiply(A[m : 2 * m, k : 2 * k], T[3], C21, True, levels - 1, blocks)
