@@ -9,7 +9,11 @@ import pytest
 from hypothesis import settings
 
 from gemmprof import backends
+from gemmprof.core.problem import Problem
+from gemmprof.core.run import Run, Timing, Verification
+from gemmprof.core.settings import Case
 from gemmprof.core.tools import find_all
+from gemmprof.measure.process import Worker, environment
 
 ROOT = Path(__file__).parents[1]
 
@@ -103,3 +107,30 @@ def hard_inputs():
 
     with np.errstate(invalid="ignore"):
         yield make
+
+
+@pytest.fixture(scope="session")
+def measure():
+    """`perf` in one shared worker, with few samples and no extras unless they are asked for."""
+    with Worker(environment()) as worker:
+
+        def run(kernel, N, **settings):
+            quick = {"reps": 2, "counters": "none", "baseline": False, "threads": 1}
+            return worker.call("measure.perf:perf", Case.of(kernel, N, quick | settings))
+
+        yield run
+
+
+@pytest.fixture
+def make_run():
+    """A run with given samples, for the code that only analyses or draws."""
+
+    def make(kernel="tiled", N=256, samples=(1.0, 1.01, 0.99, 1.0, 1.02, 0.98), **fields):
+        run = Run(
+            kernel=kernel, **{"verification": Verification(True, 0, 1), "threads": 1} | fields
+        )
+        run.set_problem(Problem(N, N, N))
+        run.set_time(Timing.of(list(samples)))
+        return run
+
+    return make

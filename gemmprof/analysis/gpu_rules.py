@@ -183,6 +183,8 @@ def transfer_bound(c: Context) -> Iterator[Finding]:
 
 
 def launch_bound(c: Context) -> Iterator[Finding]:
+    if c.run.activity and c.run.activity.other_processes and c.time.median_s > 1e-4:
+        return  # the host was waiting for another process's turn
     if c.run.transfers and (host := c.run.transfers.host_clock_s) > 2 * c.time.median_s:
         yield c.finding(
             "launch-bound",

@@ -12,10 +12,11 @@ LONGEST_GAPS = 3
 GROUPS = {
     "communication": (
         r"nccl|all_?reduce|all_?gather|reduce_?scatter|all_?to_?all|cross_device|"
-        r"nvshmem"
+        r"nvshmem|oneRankReduce"
     ),
     "attention": r"attention|attn|fmha|flash|sdpa|mha",
-    "GEMV": r"gemv|matvec|mul_mat_vec|dot_kernel",
+    # For one to eight rows, cuBLAS on Hopper uses its GEMM with a tile 8 wide.
+    "GEMV": r"gemv|matvec|mul_mat_vec|dot_kernel|nvjet_\w*?_\d+x8_",
     "GEMM": r"gemm|matmul|nvjet|xmma|cutlass|mul_mat|splitkreduce|marlin",
 }
 

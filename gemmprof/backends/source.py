@@ -60,7 +60,7 @@ class SourceKernel:
 
     def __init__(self, text: str, name: str | None, file: str) -> None:
         self.text, self.file = text, file
-        code = _ATTRIBUTE.sub(" ", _COMMENT.sub(" ", text))
+        code = _ATTRIBUTE.sub(" ", _COMMENT.sub(lambda m: " " + "\n" * m[0].count("\n"), text))
         found = {match[1]: match for match in _KERNEL.finditer(code)}
         if name is None and len(found) != 1:
             raise InputError(
@@ -75,8 +75,8 @@ class SourceKernel:
         self._arguments = [Argument.of(part) for part in match[2].split(",")]
         self._operands = self._find_operands()
         self.macros = {macro[2]: int(macro[3]) for macro in _MACRO.finditer(text)}
-        place = re.search(rf"\b{match[1]}\s*\(", text)
-        self.line = text.count("\n", 0, place.start() if place else 0) + 1
+        self.line = code.count("\n", 0, match.start(1)) + 1
+        self.last_line = self.line + (match[2] + self._body.rpartition("}")[0]).count("\n")
 
     @classmethod
     def beside(cls, module: str, file: str, name: str) -> "SourceKernel":

@@ -115,6 +115,11 @@ def install() -> None:
     engine.set_object_cache(keep_object, library._object_getbuffer_hook)
 
 
+def forget_all_but(used: list[Any]) -> None:
+    """A file's other functions may have been compiled as it loaded; they are not the kernel's."""
+    compiled[:] = [function for function in compiled if any(function is one for one in used)]
+
+
 def compile_seconds() -> float:
     """Time spent in Numba's CPU compiler so far."""
     return float(compile_timer.duration) if compile_timer.done else 0.0

@@ -54,7 +54,7 @@ class Tensor:
         return strides if axis is None else strides[axis]
 
     def new_empty(self, shape: tuple[int, ...], dtype: Any = None) -> "Tensor":
-        return Tensor(shape, Dtype(dtype or self.dtype))
+        return Tensor(shape, Dtype(str(dtype or self.dtype).removeprefix("torch.")))
 
 
 @cache

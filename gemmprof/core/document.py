@@ -9,7 +9,7 @@ from typing import Any, ClassVar, Self
 import msgspec
 
 from .errors import InputError
-from .storage import write_atomic
+from .storage import as_text, write_atomic
 
 SCHEMA = 1
 
@@ -38,7 +38,12 @@ class Document:
 
     def to_dict(self) -> dict[str, Any]:
         # Through JSON, so that NaN and infinity become null and tuples become lists.
-        data: dict[str, Any] = json.loads(msgspec.json.encode(self))
+        try:
+            encoded = msgspec.json.encode(self)
+        except UnicodeEncodeError:  # a file name that is not in the locale's encoding
+            plain = json.dumps(msgspec.to_builtins(self), ensure_ascii=False)
+            encoded = msgspec.json.encode(json.loads(as_text(plain)))
+        data: dict[str, Any] = json.loads(encoded)
         return data
 
     def to_json(self) -> str:

@@ -10,7 +10,7 @@ from typing import Any
 
 from . import catalogue
 from .errors import InputError
-from .storage import digest
+from .storage import as_text, digest
 
 SOURCE_SUFFIXES = (".py", ".cu", ".cl")
 
@@ -54,7 +54,7 @@ def _from_text(text: str) -> KernelRef:
     path = Path(file).expanduser()
     if not path.is_file():
         raise InputError(f"There is no file {file}.", "Give the kernel as file.py:function.")
-    return KernelRef(text, str(path.resolve()), function or None)
+    return KernelRef(as_text(text), str(path.resolve()), function or None)
 
 
 def _from_object(kernel: Any) -> KernelRef:

@@ -100,3 +100,8 @@ def write_cached(name: str, value: Any) -> None:
     with contextlib.suppress(OSError, InputError):
         cache_folder().mkdir(parents=True, exist_ok=True)
         write_atomic(cache_folder() / name, json.dumps(value, indent=2))
+
+
+def as_text(name: str) -> str:
+    """A file name as valid Unicode, whatever the locale made of its bytes."""
+    return name.encode(errors="surrogateescape").decode(errors="replace")

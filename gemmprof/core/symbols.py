@@ -2,7 +2,7 @@
 
 import re
 
-_HELPERS = re.compile(r"cfunc\.|_*ZN7cpython|_*ZN5numba(?!.*parfor_gufunc)|_*nrt_|__gufunc__", re.I)
+_HELPERS = re.compile(r"cfunc\.|_*ZN7cpython|_*ZN5numba(?!.*parfor_gufunc)|_*nrt_", re.I)
 _PIECE = re.compile(r"(B?)(\d{1,4})")
 
 
@@ -26,9 +26,10 @@ def readable(symbol: str) -> str:
         name = "parallel body"
     if name.startswith("_3c") and name.endswith("_3e"):
         name = f"<{name[3:-3]}>"
-    for mark, role in (("cfunc.", "C wrapper"), ("__gufunc__", "gufunc wrapper")):
-        if symbol.startswith(mark):
-            return f"{name} ({role})"
+    if symbol.startswith("__gufunc__"):  # a small body is inlined there, and is nowhere else
+        return f"{name} (in its wrapper)"
+    if symbol.startswith("cfunc."):
+        return f"{name} (C wrapper)"
     return f"{name} (Python wrapper)" if parts[0] == "cpython" else name
 
 
@@ -37,5 +38,6 @@ def _without_arguments(signature: str) -> str:
     wrapped = re.match(r"(?:void )?(?:\w+::)*Kernel\d?<(\w+)>", signature)
     if wrapped:
         return wrapped[1]
-    head = re.split(r"[(<\[]", signature.removeprefix("void "), maxsplit=1)[0]
+    named = re.sub(r"^void |<unnamed>::|\(anonymous namespace\)::", "", signature)
+    head = re.split(r"[(<\[]", named, maxsplit=1)[0]
     return head.rpartition("::")[2].strip() or signature

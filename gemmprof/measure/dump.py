@@ -10,6 +10,7 @@ import numpy as np
 from ..backends.base import Binding, host_dtype
 from ..backends.host import Host
 from ..compiler import capture, cuda_offline, hooks, toolkit, triton_offline
+from ..compiler.parsers.assembly import unquote
 from ..core.dumps import Capture
 from ..core.errors import InputError, UnavailableError
 from ..core.gpu import CompiledLaunch
@@ -35,7 +36,8 @@ def dump(case: Case, cc: str | None, everything: bool) -> Capture:
     else:
         result = _gpu_stages(_launches(case, binding, cc))
     files = {file for notes in result.notes.values() for _, file, _ in notes}
-    files |= set(re.findall(r'\.file\s+\d+\s+"([^"]+)"', result.stages.get("ptx", "")))
+    named = re.findall(r'\.file\s+\d+\s+"([^"]+)"', result.stages.get("ptx", ""))
+    files |= set(map(unquote, named))
     result.sources = {file: linecache.getlines(file) for file in files}
     return result
 

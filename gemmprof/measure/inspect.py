@@ -60,6 +60,7 @@ def _add_sources(found: Evidence, subject: Subject) -> None:
     if isinstance(source := subject.kernel.function, SourceKernel):
         found.home = (source.file, source.line)
         found.sources[source.file] = source.text.splitlines(keepends=True)
+        found.spans.append((source.file, source.line, source.last_line))
         return
     own = python_function(subject.kernel.function)
     compiled = [value for value in reachable(subject.kernel.function) if hasattr(value, "py_func")]

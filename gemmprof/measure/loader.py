@@ -20,6 +20,7 @@ from ..backends.triton_jit import BareKernel, is_triton_kernel
 from ..core.errors import InputError, unknown
 from ..core.kernel import Kernel, Spec
 from ..core.reference import KernelRef
+from ..core.storage import as_text
 from ..readers.text import read_text
 from .blame import blaming
 
@@ -76,7 +77,11 @@ def _import_file(path: str, changed: int) -> ModuleType:
     module = sys.modules[name] = module_from_spec(spec)
     sys.path.insert(0, str(file.parent))
     sys.argv, sys.dont_write_bytecode = [path], True
-    exec(loader.source_to_code(file.read_bytes(), path), vars(module))
+    source, shown = file.read_bytes(), as_text(path)  # LLVM's line tables need valid text
+    if shown != path:
+        lines = source.decode(errors="replace").splitlines(keepends=True)
+        linecache.cache[shown] = (len(source), None, lines, shown)
+    exec(loader.source_to_code(source, shown), vars(module))
     return module
 
 

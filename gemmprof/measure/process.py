@@ -43,6 +43,8 @@ class Worker:
 
     def __init__(self, env: Mapping[str, str]) -> None:
         self.env = dict(env)
+        if sys.getfilesystemencoding() == "ascii":  # compilers need to open any file by name
+            self.env["PYTHONUTF8"] = "1"
         self._process: subprocess.Popen[bytes] | None = None
         self._inbox: queue.SimpleQueue[tuple[str, Any]] = queue.SimpleQueue()
 

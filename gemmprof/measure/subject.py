@@ -79,6 +79,7 @@ class Subject:
         self.case, self.binding = case, prepare(case)
         self.kernel: Kernel = self.binding.kernel
         self.problem: Problem = self.binding.problem
+        hooks.forget_all_but(reachable(self.kernel.function))
         self.backend: Backend = _start_backend(self.kernel.backend, settings.device)
         self.on_host = self.backend.memory == "host"
         self.compile_s = hooks.compile_seconds() - compiled_before  # a signature compiles at import

@@ -67,16 +67,20 @@ def _draw_roofs(axes: Any, roof: Ceilings) -> None:
     def versus(name: str) -> str:
         return f" of {units.figure(roof.theoretical[name])}" if name in roof.theoretical else ""
 
-    for n, (level, gbs) in enumerate(roof.bandwidth_gbs.items()):
+    bands: list[dict[str, float]] = []  # roofs too close together for a label each
+    for level, gbs in sorted(roof.bandwidth_gbs.items(), key=lambda item: -item[1]):
         axes.plot([left, top / gbs], [left * gbs, top], color=style.FAINT, linewidth=0.9)
-        start = max(left, bottom / gbs) * 1.15
-        label = f"{level} {units.figure(gbs)}{versus(level)} GB/s"
-        near = [g for g in list(roof.bandwidth_gbs.values())[:n] if g < 1.7 * gbs]
-        x = start * 3.4 ** (len(near) // 2)
+        if not bands or min(bands[-1].values()) > 1.7 * gbs:
+            bands.append({})
+        bands[-1][level] = gbs
+    for band in bands:
+        gbs = max(band.values())
+        x = max(left, bottom / gbs) * 1.2
+        label = ", ".join(f"{k} {units.figure(v)}{versus(k)}" for k, v in sorted(band.items()))
         axes.text(
-            x, x * gbs * (0.95 if len(near) % 2 else 1.05), label, fontsize=7, color=style.INK,
-            va="top" if len(near) % 2 else "bottom", rotation=math.degrees(math.atan(gbs)),
-            transform_rotates_text=True, rotation_mode="anchor",
+            x, x * gbs * 1.05, f"{label} GB/s", fontsize=7, color=style.INK, va="bottom",
+            rotation=math.degrees(math.atan(gbs)), transform_rotates_text=True,
+            rotation_mode="anchor",
         )  # fmt: skip
     above = math.inf
     for name, value in sorted(flat.items(), key=lambda item: -item[1]):
@@ -112,8 +116,11 @@ def _draw_point(axes: Any, point: Point, shade: str, number: bool) -> None:
             markersize=8 if level == point.bound else 5.5, gid=marker_id(point, level),
         )  # fmt: skip
     if shown and number:
+        end = max(shown.values()), point.gflops
+        taken = [note.xy for note in axes.texts if getattr(note, "xy", None)]
+        near = sum(0.8 < y / end[1] < 1.25 and 0.4 < x / end[0] < 2.5 for x, y in taken)
         axes.annotate(
-            units.figure(point.gflops), (max(shown.values()), point.gflops), (7, -7),
+            units.figure(point.gflops), end, (7 + 24 * near, -7),
             textcoords="offset points", color=shade, fontsize=7.5,
         )  # fmt: skip
 

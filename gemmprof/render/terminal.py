@@ -9,6 +9,8 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
+from ..core.storage import as_text
+
 PIPED_WIDTH = 120
 _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
 
@@ -21,7 +23,7 @@ def console(stderr: bool = False, **options: Any) -> Console:
 
 def clean(value: object) -> str:
     """Text that cannot move the cursor, or break XML."""
-    return _CONTROL.sub("\ufffd", str(value))
+    return _CONTROL.sub("\ufffd", as_text(str(value)))
 
 
 def text(value: object, style: str = "") -> Text:

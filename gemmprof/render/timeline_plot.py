@@ -5,6 +5,7 @@ import json
 from matplotlib.figure import Figure
 from matplotlib.patches import Patch
 
+from ..analysis.timeline import group_of
 from ..core.timeline import Span, Timeline
 from . import style
 from .terminal import clean
@@ -13,13 +14,17 @@ MOST_NAMED, MOST_TRACKS = 7, 16
 
 
 def draw_timeline(timeline: Timeline) -> Figure:
-    work = [total.name for total in (*timeline.kernels[:5], *timeline.copies)][:MOST_NAMED]
+    many = len(timeline.kernels) > 5  # then colours stand for kinds of work
+    work = [t.name for t in (*(timeline.groups if many else timeline.kernels), *timeline.copies)]
+    work = work[:MOST_NAMED]
+    kinds = {total.name: group_of(total.name) for total in timeline.kernels if many}
     stages = [s for s in timeline.spans if s.kind == "range" and s.name != "trace"]
     bars: dict[tuple[str, str], list[Span]] = {}
     for span in timeline.spans:
         if span.kind != "range":
             track = f"{span.track}\n{'kernels' if span.kind == 'kernel' else 'copies'}"
-            bars.setdefault((track, span.name if span.name in work else "others"), []).append(span)
+            name = kinds.get(span.name, span.name)
+            bars.setdefault((track, name if name in work else "others"), []).append(span)
     tracks = ["host"] * bool(stages) + sorted({track for track, _ in bars})[:MOST_TRACKS]
     shown = [span for same in bars.values() for span in same] + stages
     start = min((span.start_s for span in shown), default=0)
@@ -33,7 +38,10 @@ def draw_timeline(timeline: Timeline) -> Figure:
         axes, names = figure.add_subplot(), [*work, "others"]
         for (track, name), spans in bars.items():
             if track in tracks:
-                shade, edge = style.colour(names.index(name)), 0.4 * (len(spans) < 60)
+                shade, edge = (
+                    style.colour(names.index(name)),
+                    0.4 * all(s.duration_s > length / 300 for s in spans),
+                )
                 axes.broken_barh(
                     extents(spans),
                     (tracks.index(track) - 0.3, 0.6),
@@ -48,7 +56,7 @@ def draw_timeline(timeline: Timeline) -> Figure:
                 axes.text(
                     left + width / 2,
                     0,
-                    clean(span.name)[:30],
+                    clean(span.name)[: 10 if turned else 30],
                     ha="center",
                     va="center",
                     size=7 - turned / 45,

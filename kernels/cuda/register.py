@@ -11,6 +11,7 @@ from typing import Any
 
 from numba import cuda, int32, int64
 
+from gemmprof.backends import driver
 from gemmprof.core.errors import InputError
 from gemmprof.core.kernel import Param, Params, kernel
 from gemmprof.core.problem import Problem
@@ -35,6 +36,7 @@ def build(real: Any, aligned: bool, asynchronous: bool, tiling: tuple[int, ...])
     bm, bn, bk, tm, tn, ks, stages = tiling
     group = (bm // tm) * (bn // tn)
     threads, depth, sums_size, flipped = group * ks, bk // ks, tm * tn, tm >= FLIP_FROM
+    across = bn // tn // 8  # warps
     lda = (bm if flipped else bk) + PAD
     i_step, k_step, lane_rows = (1, lda, 4) if flipped else (lda, 1, 1)
     b_start = lda * (bk if flipped else bm)
@@ -79,8 +81,9 @@ def build(real: Any, aligned: bool, asynchronous: bool, tiling: tuple[int, ...])
         top, left = int32(cuda.blockIdx.y * bm), int32(cuda.blockIdx.x * bn)
         t = cuda.threadIdx.x & (threads - 1)
         part, warp, lane = t // group, t % group // 32, t % 32
-        row = warp // (bn // tn // 8) * 4 * tm + (lane // 16 * 2 + lane % 2) * lane_rows
-        column = warp % (bn // tn // 8) * 8 * tn + lane // 2 % 8 * 4
+        row = warp // across * 4 * tm + (lane // 16 * 2 + lane % 2) * lane_rows
+        # Skewed, so that the warps of one column are on different schedulers, like those of a row.
+        column = (warp + warp // across) % across * 8 * tn + lane // 2 % 8 * 4
         a_mine = at(tiles, int32(row * i_step + part * depth * k_step))
         b_mine = at(tiles, int32(b_start + part * depth * bn + column))
 
@@ -121,20 +124,27 @@ def build(real: Any, aligned: bool, asynchronous: bool, tiling: tuple[int, ...])
 
 
 def tiling(problem: Problem) -> Params:
-    """The largest tile that still gives most multiprocessors of a large GPU a block."""
+    """The tiling that would end first, if the blocks ran in waves of one a multiprocessor."""
+    processors = driver.multiprocessors(0) or 132
+
+    def cost(choice: tuple[Any, ...]) -> float:
+        bm, bn, *_, efficiency = choice
+        waves = blocks(blocks(problem.M, bm) * blocks(problem.N, bn), processors)
+        thin_edge = waves > 1 and 0 < problem.M % bm <= bm // 2  # its last wave ends early
+        return float((waves - thin_edge / 2) * bm * bn / efficiency)
+
     choices = TILINGS if problem.format.itemsize == 4 else TILINGS_64
-    enough = (c for c in choices if blocks(problem.M, c[0]) * blocks(problem.N, c[1]) >= c[-1])
-    return dict(zip(SPACE, next(enough), strict=False))
+    return dict(zip(SPACE, min(choices, key=cost), strict=False))
 
 
-# bm, bn, bk, tm, tn, ks, stages, and the least number of blocks for which the tiling is chosen.
+# bm, bn, bk, tm, tn, ks, stages, and roughly the speed on a full GPU, relative to the first.
 TILINGS = (
-    (128, 256, 8, 16, 8, 1, 3, 120),
-    (64, 128, 16, 8, 8, 2, 3, 100),
-    (32, 64, 32, 4, 8, 4, 3, 100),
-    (16, 32, 64, 4, 4, 4, 3, 0),
+    (128, 256, 8, 16, 8, 1, 3, 1.0),
+    (64, 128, 16, 8, 8, 2, 3, 0.87),
+    (32, 64, 32, 4, 8, 4, 3, 0.65),
+    (16, 32, 64, 4, 4, 4, 3, 0.4),
 )
-TILINGS_64 = ((64, 128, 8, 8, 8, 1, 3, 100), (32, 32, 32, 4, 4, 4, 2, 0))
+TILINGS_64 = ((64, 128, 8, 8, 8, 1, 3, 1.0), (32, 32, 32, 4, 4, 4, 2, 0.5))
 SPACE = {
     "bm": Param(space=(16, 32, 64, 128, 256), minimum=4),
     "bn": Param(space=(32, 64, 128, 256), minimum=32),

@@ -12,7 +12,8 @@ import numpy as np
 from gemmprof.backends.cupy_device import compile_source
 from gemmprof.backends.source import C_TYPES
 from gemmprof.core.errors import InputError
-from gemmprof.core.kernel import Param, kernel
+from gemmprof.core.kernel import Param, Params, kernel
+from gemmprof.core.problem import Problem
 
 from ..grid import blocks
 
@@ -25,12 +26,19 @@ SPACE = {
 }
 
 
+def strip(problem: Problem) -> Params:
+    """The widest strip of columns that still makes about 100 blocks."""
+    runs = problem.N * problem.format.itemsize // 16
+    return {"lanes": next((lanes for lanes in (16, 8, 4) if runs >= 96 * lanes), 2)}
+
+
 @kernel(
     rung=420,
     backend="cupy",
     op="gemv",
     dtypes=("float16", "float32", "float64"),
     params=SPACE,
+    defaults=strip,
     constraint=lambda p: all(p[k] in SPACE[k].space for k in SPACE) or "each is a power of two",
     overwrites=True,
 )

@@ -58,7 +58,7 @@ def tiling(problem: Problem) -> Params:
         "block_size_n": Param(space=(64, 128, 256)),
         "block_size_k": Param(64, (32, 64, 128)),
         "stages": Param(4, (3, 4, 5), minimum=1),
-        "group": Param(8, (4, 8, 16), minimum=1),
+        "group": Param(16, (4, 8, 16), minimum=1),
         "persistent": Param(1, (0, 1)),
     },
     defaults=tiling,

@@ -9,14 +9,13 @@ from zero, smallest products first, and then added to the total with ordinary ro
 
 # mypy: disable-error-code="no-untyped-def"
 
-from importlib.util import find_spec
+import sys
 from typing import Any
 
 import triton
 import triton.language as tl
 from triton.tools.tensor_descriptor import TensorDescriptor
 
-from gemmprof.backends import driver
 from gemmprof.core.kernel import Param, Params, kernel
 from gemmprof.core.problem import Problem
 
@@ -69,16 +68,15 @@ def parts(matrix: Any, block: list[int]) -> list[Any]:
     """Descriptors of the matrix's three parts, whose rows are padded to whole 128-byte units."""
     rows, columns = matrix.shape
     pitch = blocks(columns, 64) * 64
-    bfloat16 = __import__("torch").bfloat16 if find_spec("torch") else "bfloat16"
+    bfloat16 = getattr(sys.modules.get("torch"), "bfloat16", "bfloat16")  # `dump` needs no torch
     planes = [matrix.new_empty((rows, pitch), dtype=bfloat16) for _ in range(3)]
     split_in_three[rows, blocks(columns, RUN)](matrix, *planes, columns, pitch, RUN, num_warps=8)
     return [TensorDescriptor(plane, [rows, columns], [pitch, 1], block) for plane in planes]
 
 
 def tiling(problem: Problem) -> Params:
-    roomy = driver.compute_capability(0) in ("9.0", "10.0")  # 192 KiB of shared memory a block
-    side = 128 if blocks(problem.M, 128) * blocks(problem.N, 128) >= 100 else 64
-    return {"block_size_m": side, "block_size_n": side, "block_size_k": 64 if roomy else 32}
+    """Small enough for two programs on a multiprocessor: one multiplies while the other adds."""
+    return {"block_size_n": 128 if blocks(problem.M, 64) * blocks(problem.N, 128) >= 200 else 64}
 
 
 @kernel(
@@ -86,10 +84,10 @@ def tiling(problem: Problem) -> Params:
     backend="triton",
     dtypes=("float32",),
     params={
-        "block_size_m": Param(space=(64, 128)),
+        "block_size_m": Param(64, (64, 128)),
         "block_size_n": Param(space=(64, 128)),
-        "block_size_k": Param(space=(32, 64)),
-        "stages": Param(2, (2, 3, 4), minimum=1),
+        "block_size_k": Param(32, (32, 64)),
+        "stages": Param(3, (2, 3, 4), minimum=1),
     },
     defaults=tiling,
     constraint=powers_of_two,

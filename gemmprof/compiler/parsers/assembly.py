@@ -28,7 +28,13 @@ _FILE = re.compile(r'\.file\s+(\d+)\s+(?:"([^"]*)"\s+)?"([^"]*)"')
 
 def note_file(cursor: Cursor, line: str) -> None:
     if found := _FILE.search(line):
-        cursor.files[found[1]] = "/".join(filter(None, found.groups()[1:]))
+        cursor.files[found[1]] = unquote("/".join(filter(None, found.groups()[1:])))
+
+
+def unquote(name: str) -> str:
+    """An assembler writes bytes outside ASCII in octal."""
+    raw = re.sub(rb"\\([0-3][0-7]{2})", lambda code: bytes([int(code[1], 8)]), name.encode())
+    return raw.decode(errors="replace").replace("\\\\", "\\")
 
 
 def parse(cursor: Cursor, first: str) -> Graph | None:

@@ -3,6 +3,7 @@
 import re
 
 from ...core.graph import Graph
+from .assembly import unquote
 from .base import BrokenDump, Cursor
 from .linear import Listing, Transfer
 
@@ -41,7 +42,7 @@ def parse(cursor: Cursor, first: str) -> Graph:
     if not listing.ended:
         raise BrokenDump("it stops before an EXIT")
     graph = listing.graph(symbol, "sass")
-    graph.file = file
+    graph.file = file and unquote(file)
     return graph
 
 

@@ -66,7 +66,7 @@ function viewer(figure) {
 // A source line shows its loop and its machine code. The hottest is chosen at first.
 for (const section of all(".kernel")) {
   const rows = all("[data-listing]", section), listings = all(".listing", section);
-  const viewers = all(".graph", section).map(viewer);
+  const viewers = all(".flow", section).map(viewer);
   let current = viewers[0];
   const choose = (row) => {
     const listing = listings[row.dataset.listing];

@@ -1,0 +1,82 @@
+from copy import deepcopy
+from functools import cache
+
+import pytest
+
+from gemmprof.analysis import cpu_rules
+from gemmprof.analysis.context import Context
+from gemmprof.analysis.explain import explain
+from gemmprof.core.run import Timing
+from gemmprof.core.settings import Case
+from gemmprof.measure.process import run_task
+
+# One test at a time would gather the same evidence in each process.
+pytestmark = pytest.mark.xdist_group("cpu rules")
+
+
+@pytest.fixture(scope="module")
+def evidence(fixtures):
+    @cache
+    def gather(kernel, N, B1=None, threads=1):
+        name = kernel if kernel in ("tiled", "packed") else f"{fixtures}/cpu_faults.py:{kernel}"
+        settings = {"reps": 3, "baseline": False, "threads": threads, "cache": "L1=32K:8,L2=256K:8"}
+        return run_task(
+            "measure.inspect:evidence",
+            Case.of(name, N, settings | {"params": {"B1": B1} if B1 else {}}),
+        )
+
+    return gather
+
+
+def rules(found):
+    return {finding.rule: finding for rule in cpu_rules.RULES for finding in rule(Context(found))}
+
+
+@pytest.mark.parametrize(
+    ("rule", "faulty", "mended"),
+    [
+        ("strided-access", ("naive", 256), ("mended", 256)),
+        ("mixed-precision", ("naive", 256), ("mended", 256)),
+        ("not-vectorized", ("naive", 256), ("mended", 256)),
+        ("cache-conflict", ("naive", 256), ("naive", 250)),
+        ("allocation-in-loop", ("temporaries", 128), ("mended", 256)),
+        ("bounds-check", ("checked", 128), ("mended", 256)),
+        ("non-contiguous", ("any_layout", 128), ("mended", 256)),
+        ("not-compiled", ("dot_products", 24), ("naive", 256)),
+        ("tile-too-small", ("tiled", 512, 4), ("tiled", 512, 128)),
+        ("tile-too-large", ("tiled", 512, 512), ("tiled", 512, 128)),
+    ],
+)
+def test_a_fault_is_found_and_its_twin_is_silent(evidence, rule, faulty, mended):
+    finding = rules(evidence(*faulty))[rule]
+    assert finding.evidence and finding.advice and finding.line > 0
+    assert rule not in rules(evidence(*mended))
+
+
+def test_the_hot_line_and_llvms_reason(evidence):
+    result = explain(evidence("naive", 256))
+    assert "total += A[i, k] * B[k, j]" in result.lines[0].text and result.lines[0].lanes == 1
+    assert result.findings == sorted(result.findings, key=lambda finding: -finding.cost)
+    assert "reorder" in rules(evidence("naive", 256))["not-vectorized"].evidence
+
+
+def test_without_sampling_counted_work_stands_in(evidence):
+    found = deepcopy(evidence("naive", 256))
+    found.samples, found.elsewhere, found.no_samples = {}, {}, "it is forbidden"
+    result = explain(found)
+    assert result.share_source.startswith("counted") and "total +=" in result.lines[0].text
+
+
+@pytest.mark.parametrize(("on_two", "found"), [(0.95, True), (0.55, False)])
+def test_poor_scaling(evidence, on_two, found):
+    threaded = deepcopy(evidence("threaded", 128, threads=2))
+    threaded.run.set_time(Timing.of([threaded.one_thread_s * on_two]))
+    assert ("poor-scaling" in rules(threaded)) == found
+
+
+@pytest.mark.parametrize(("share", "expected"), [(0.85, ["near-peak"]), (0.3, [])])
+def test_packed_gets_no_false_advice(evidence, share, expected):
+    packed = deepcopy(evidence("packed", 384))
+    packed.run.set_time(Timing.of([1.0]))
+    packed.run.peak_share = share
+    assert [finding.rule for finding in explain(packed).findings] == expected

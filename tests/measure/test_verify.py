@@ -1,0 +1,55 @@
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from gemmprof.core.problem import Problem
+from gemmprof.measure.operands import fill_random
+from gemmprof.measure.verify import verify
+from gemmprof.measure.weights import fill_quantized
+
+
+@pytest.mark.parametrize(
+    ("kernel", "N", "words"),
+    [
+        ("transposed", 64, "transpose of the product"),
+        ("partial", 64, "rows 63 to 63"),
+        ("short_sum", 64, "without its last term"),
+        ("one_nan", 600, "C[5, 7] is nan"),
+        ("one_element", 600, "C[200, 11]"),
+        ("half_precision", 64, "less accurate"),
+        ("first_call_only", 64, "first call was right"),
+        ("changes_input", 64, "changed its input A"),
+        ("out_of_bounds", 64, "just after C"),
+        ("returns_nothing", 64, "returns no array"),
+    ],
+)
+def test_a_wrong_kernel_gets_no_speed(measure, fixtures, kernel, N, words):
+    run = measure(f"{fixtures}/misbehaving.py:{kernel}", N)
+    assert words in run.verification.detail
+    assert (run.verification.passed, run.time, run.gflops) == (False, None, None)
+
+
+@given(
+    st.integers(1, 40),
+    st.integers(1, 40),
+    st.integers(1, 3000),
+    st.sampled_from(["float32", "float64"]),
+)
+def test_plain_summation_passes_and_a_dropped_term_does_not(M, N, K, dtype):
+    A, B, generator = np.empty((M, K), dtype), np.empty((K, N), dtype), np.random.default_rng(K)
+    fill_random(A, generator)
+    fill_random(B, generator)
+    C, problem = np.cumsum(A[:, :, None] * B, axis=1)[:, -1], Problem(M, N, K, dtype=dtype)
+    assert verify(problem, A, B, C).passed
+    C[-1, -1] -= A[-1, K // 2] * B[K // 2, -1]
+    assert not verify(problem, A, B, C).passed
+
+
+@pytest.mark.parametrize("bits", [4, 8])
+def test_quantized_weights_stand_for_b_exactly(bits):
+    B = np.empty((256, 3), "float16")
+    codes, scales = fill_quantized(B, bits, np.random.default_rng(0))
+    for k, n in np.ndindex(B.shape):
+        code = int(codes[n, k * bits // 8]) >> k * bits % 8 & 2**bits - 1
+        assert B[k, n] == (code - 2 ** (bits - 1)) * float(scales[n, k // 128])
