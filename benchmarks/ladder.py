@@ -2,6 +2,7 @@
 
     python benchmarks/ladder.py            every group that can run here
     python benchmarks/ladder.py packed     the groups whose names contain a word
+    python benchmarks/ladder.py --avx2     with both sides held to AVX2, on a CPU that has more
 
 Each ratio is the kernel's speed over the peer's: the median of rounds in which the two take turns
 on the same arrays and threads, both verified.
@@ -13,6 +14,9 @@ import sys
 from typing import NamedTuple
 
 os.environ.pop("OPENBLAS_CORETYPE", None)  # the peer runs at its best
+if "--avx2" in sys.argv:
+    sys.argv.remove("--avx2")
+    os.environ |= {"OPENBLAS_CORETYPE": "Haswell", "NUMBA_CPU_FEATURES": "+avx,+avx2,+fma"}
 
 from gemmprof import backends
 from gemmprof.backends import driver
