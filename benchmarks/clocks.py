@@ -2,6 +2,7 @@
 
 import os
 import statistics
+import sys
 import timeit
 
 os.environ.pop("OPENBLAS_CORETYPE", None)
@@ -59,7 +60,7 @@ def by_pycuda_events(subject):
 def by_cupyx_benchmark(subject):
     from cupyx.profiler import benchmark
 
-    return statistics.median(benchmark(subject.call, n_repeat=21).gpu_times[0])
+    return statistics.median(benchmark(subject.call, n_repeat=21, name="call").gpu_times[0])
 
 
 def by_triton_do_bench(subject):
@@ -90,10 +91,14 @@ if __name__ == "__main__":
         "| kernel | N | gemmprof | other timer | its time | difference |\n|---|---|---|---|---|---|"
     )
     for kernel, N, timer in ROWS:
-        if not backends.obstacle(catalogue.find(kernel).backend):
+        wanted = any(word in kernel for word in sys.argv[1:] or [""])
+        if wanted and not backends.obstacle(catalogue.find(kernel).backend):
             settings = {"baseline": False, "counters": "none", "threads": 1, "budget": 0.5}
-            run, subject = measure(Case.of(kernel, N, settings))
-            ours, theirs = run.time.median_s, timer(subject)
+            pairs = []
+            for _ in range(9 if timer is by_timeit else 1):  # in turn, since a CPU's speed drifts
+                run, subject = measure(Case.of(kernel, N, settings))
+                pairs.append((run.time.median_s, timer(subject)))
+            ours, theirs = sorted(pairs, key=lambda pair: pair[0] / pair[1])[len(pairs) // 2]
             name = timer.__name__.removeprefix("by_").replace("_", " ")
             print(
                 f"| `{kernel}` | {N} | {ours * 1e6:,.1f} µs | {name} | {theirs * 1e6:,.1f} µs | "

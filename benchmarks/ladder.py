@@ -17,6 +17,7 @@ os.environ.pop("OPENBLAS_CORETYPE", None)  # the peer runs at its best
 if "--avx2" in sys.argv:
     sys.argv.remove("--avx2")
     os.environ |= {"OPENBLAS_CORETYPE": "Haswell", "NUMBA_CPU_FEATURES": "+avx,+avx2,+fma"}
+    os.environ["NUMBA_CPU_NAME"] = "haswell"
 
 from gemmprof import backends
 from gemmprof.backends import driver

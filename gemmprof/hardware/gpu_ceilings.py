@@ -10,8 +10,7 @@ import numpy as np
 from ..backends import cublas
 from ..backends.cupy_device import CupyDevice
 from ..core.machine import Ceilings
-from ..core.problem import FORMATS
-from .gpu_table import theoretical
+from .gpu_table import peak_for, theoretical
 
 CHAINS, STEPS, THREADS = 8, 128, 256
 SOURCE = rf"""
@@ -99,13 +98,11 @@ def measure(dtype: str, device: int) -> Ceilings:
         if float(gpu.cc or 0) >= since:
             peaks[f"{name} tensor"] = tensor(name)
     shared = launch(NAMES[3], cupy.zeros(1, cupy.int32), np.int32(2048))
-    family = "float16" if FORMATS[dtype].itemsize == 2 else dtype
-    usable = [value for name, value in peaks.items() if name.startswith(family)]
     return Ceilings(
         device=gpu.name,
         dtype=dtype,
         threads=None,
-        compute_gflops=max(usable or [peaks["float32"]]),
+        compute_gflops=peak_for(dtype, peaks),
         bandwidth_gbs={
             "L1": rate(16.0 * 8 * 2048 * blocks * THREADS, shared),  # one unit with shared memory
             "L2": max(reading(l2 // part, 256) for part in (3, 6)),

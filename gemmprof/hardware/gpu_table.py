@@ -10,6 +10,7 @@ from dataclasses import dataclass
 
 from ..core.errors import unknown
 from ..core.machine import Ceilings, Gpu
+from ..core.problem import FORMATS
 
 
 @dataclass(frozen=True)
@@ -137,3 +138,9 @@ def theoretical_ceilings(gpu: Gpu, dtype: str) -> Ceilings | None:
         bandwidth_gbs=bandwidth,
         source="modelled",
     )
+
+
+def peak_for(dtype: str, peaks: dict[str, float]) -> float:
+    """The fastest unit that multiplies in this format."""
+    family = "float16" if FORMATS[dtype].itemsize == 2 else dtype
+    return max([v for name, v in peaks.items() if name.startswith(family)] or [peaks["float32"]])

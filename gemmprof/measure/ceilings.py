@@ -10,6 +10,7 @@ from ..core.machine import Ceilings, Machine
 from ..core.run import Run
 from ..core.storage import digest, read_cached, write_cached
 from ..hardware import cpu
+from ..hardware.gpu_table import peak_for
 from .process import Worker
 
 # A verified kernel this little above a ceiling shows that the ceiling was measured at a bad
@@ -24,6 +25,9 @@ def ceilings(
     name = _file(machine, dtype, threads)
     if not refresh and (found := _cached(name)):
         return found
+    if not threads and machine.gpu and machine.gpu.cc and dtype != "float32":
+        every = ceilings(machine, "float32", None, device, refresh)  # it measures every format
+        return replace(every, dtype=dtype, compute_gflops=peak_for(dtype, every.other_gflops))
     measured = _measure(machine, dtype, threads, device)
     write_cached(name, measured.to_dict())
     return measured

@@ -17,8 +17,9 @@ from ..core.gpu import CompiledLaunch
 from ..core.settings import Case
 from .blame import blaming
 from .calls import intercepting
+from .prepare import mentions, operand_count, prepare
 from .steps import step
-from .subject import Subject, mentions, operand_count, prepare
+from .subject import Subject
 
 DEFAULT_CC = "9.0"
 RUN_ONLY = ("cupy", "pycuda", "opencl")

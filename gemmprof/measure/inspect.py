@@ -21,8 +21,9 @@ from ..hardware.vectors import VECTOR_BYTES
 from . import perf_event, sampler
 from .loader import names_in, python_function, reachable
 from .perf import measure
+from .prepare import operand_count
 from .simulate import Simulator, add_simulated
-from .subject import Subject, operand_count
+from .subject import Subject
 from .timing import Series, interleave
 
 CONFLICT_BYTES = 256  # rows that are a multiple of this use at most a quarter of the sets

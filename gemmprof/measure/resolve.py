@@ -8,7 +8,7 @@ from ..core.kernel import Kernel, Params, Value
 from ..core.problem import Problem
 from ..core.settings import Case
 from .blame import blaming
-from .subject import load_case, problem_of
+from .prepare import load_case, problem_of
 
 
 @dataclass

@@ -5,69 +5,27 @@ import time
 import weakref
 from collections.abc import Iterator
 from contextlib import AbstractContextManager
-from functools import cache
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from .. import backends
-from ..backends.base import Backend, Binding, Call
-from ..compiler import cuda_hooks, hooks
-from ..core.errors import InputError
-from ..core.kernel import Kernel, Spec
+from ..backends.base import Backend, Call
+from ..compiler import hooks
+from ..core.kernel import Kernel
 from ..core.problem import Problem
-from ..core.reference import KernelRef
 from ..core.run import Verification
 from ..core.settings import Case
 from . import threads
 from .blame import blaming
-from .loader import load, reachable
+from .loader import reachable
 from .operands import Operands
+from .prepare import operand_count, prepare, start_backend
 from .steps import marked, step
 from .verify import verify
 
-_start_backend = cache(backends.start)
 _operands: weakref.WeakValueDictionary[Any, Operands] = weakref.WeakValueDictionary()
 PARALLEL_LOAD = 1.2  # CPU time over wall time that shows a second thread at work
-
-
-def load_case(case: Case) -> Kernel:
-    hooks.install()
-    maybe_cuda = not case.kernel.builtin or case.kernel.builtin.backend == "cuda"
-    if maybe_cuda and not backends.obstacle("cuda"):
-        cuda_hooks.install()
-    if mentions(case.kernel, b"pycuda") and not backends.obstacle("pycuda"):
-        _start_backend("pycuda", case.settings.device)  # its modules must load in our context
-    step(f"loading {case.kernel.name}", kernel=True)
-    return load(case.kernel, case.settings.backend)
-
-
-def mentions(reference: KernelRef, word: bytes) -> bool:
-    return word in (
-        Path(reference.path).read_bytes() if reference.path else reference.pickled or b""
-    )
-
-
-def problem_of(kernel: Kernel, case: Case) -> Problem:
-    declared = kernel.spec.op if kernel.spec != Spec() else None
-    problem = case.problem(declared)
-    if declared and (problem.op == "add") != (declared == "add"):
-        raise InputError(f"{kernel.name} computes {declared}.", "Leave out --op.")
-    return problem
-
-
-def prepare(case: Case) -> Binding:
-    """Load the kernel and settle its problem and parameters, without touching a device."""
-    kernel, given = load_case(case), case.settings.params
-    problem = problem_of(kernel, case)
-    with blaming(kernel.name):
-        params = kernel.resolve(problem, kernel.known(given) if case.settings.lenient else given)
-    return Binding(kernel, problem, params, case.settings)
-
-
-def operand_count(binding: Binding) -> int:
-    return binding.kernel.operand_count(binding.settings.params)
 
 
 class Subject:
@@ -80,7 +38,7 @@ class Subject:
         self.kernel: Kernel = self.binding.kernel
         self.problem: Problem = self.binding.problem
         hooks.forget_all_but(reachable(self.kernel.function))
-        self.backend: Backend = _start_backend(self.kernel.backend, settings.device)
+        self.backend: Backend = start_backend(self.kernel.backend, settings.device)
         self.on_host = self.backend.memory == "host"
         self.compile_s = hooks.compile_seconds() - compiled_before  # a signature compiles at import
         pinned = None if isinstance(settings.pin, bool) else len(settings.pin)

@@ -40,11 +40,19 @@ def _styled(item: Any) -> Markup:
     return Markup("<{0}>{1}</{0}>" if tag else "{1}").format(tag, str(item))
 
 
+def with_code(text: str) -> Markup:
+    """What stands between backticks is code."""
+    parts = enumerate(text.split("`"))
+    return Markup().join(Markup("<code>{}</code>").format(p) if n % 2 else p for n, p in parts)
+
+
 def _table(table: Table) -> Markup:
+    wrap = "pre" if table.show_header else "pre-wrap"  # figures scroll, and sentences wrap
+
     def row(tag: str, cells: Any) -> Markup:
-        cell = Markup('<{0} style="text-align:{1};white-space:pre-wrap">{2}</{0}>')
+        cell = Markup('<{0} style="text-align:{1};white-space:{3}">{2}</{0}>')
         pairs = zip(table.columns, cells, strict=True)
-        parts = (cell.format(tag, column.justify, _styled(value)) for column, value in pairs)
+        parts = (cell.format(tag, column.justify, _styled(value), wrap) for column, value in pairs)
         return Markup("<tr>{}</tr>").format(Markup().join(parts))
 
     head = row("th", [column.header for column in table.columns]) if table.show_header else ""

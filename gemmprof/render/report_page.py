@@ -44,6 +44,7 @@ def page(report: Report, chapters: Sequence[Chapter]) -> str:
         report=report,
         version=__version__,
         units=units,
+        prose=lambda text: html.with_code(clean(text)),
         basename=os.path.basename,
         explain=explain_text,
         summary=report_markdown,

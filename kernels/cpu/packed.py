@@ -30,11 +30,11 @@ from .simd import (
 
 # With fewer rows than this, a panel is used too few times to repay its copy. B is then read in
 # place, a few rows at a time, so that it streams from memory in long runs.
-PACK_FROM_ROWS = 20
+PACK_FROM_ROWS = 6 if VECTOR_BYTES == 64 else 3
 STREAM_DEPTH = 8
-# With fewer rows than this, waiting for B to be packed would take much of the time. Blocks are then
-# smaller, and the next is fetched while one is multiplied.
-THIN_ROWS, THIN_KC, THIN_NC = 128, 128, 512
+# With fewer rows than this, reading B takes much of the time. Its blocks are then shallow and wide,
+# because the hardware prefetches long runs best.
+THIN_ROWS, THIN_DEPTH = 128, 32
 SMALL_BYTES = 16 << 10  # such a B stays in L1 as it is
 PREFETCH_STEPS = 8  # how far ahead of the k loop a panel is fetched
 # A thread must have about this many multiply-adds to repay waking it.
@@ -74,13 +74,6 @@ def pack(panels: Any, b: Any, ldb: int, depth: int, first: int, columns: int) ->
                 edge[k * width + j] = b[k * ldb + whole + j] if whole + j < columns else 0
 
 
-@helper
-def prefetch_rows(start: Any, stride: int, rows: int, columns: int) -> None:
-    for row in range(rows):
-        for column in range(0, columns, lanes_in(start, LINE_BYTES)):
-            prefetch(at(start, row * stride + column))
-
-
 @merged
 def block_product(
     a: Any, lda: int, b: Any, ldb: int, c: Any, ldc: int, shape: Any, add: bool, panels: Any
@@ -90,23 +83,21 @@ def block_product(
     width, line = lanes_in(b, PANEL_BYTES), lanes_in(b, LINE_BYTES)
     in_place = 0 if rows >= PACK_FROM_ROWS else columns // width * width
     pack(panels, b, ldb, depth, in_place, columns)
-    # Little by little, fetch the next rows of A, and for a thin A the next block of B.
-    b_rows = depth * ROWS // rows + 1 if PACK_FROM_ROWS <= rows < THIN_ROWS else 0
-    i = done = fetched = 0
+    i = done = 0
     while i < rows:
         k = 0 if i + ROWS < rows else depth
         for j in range(0, columns, width):
-            if k < depth:
-                prefetch_rows(at(a, (i + ROWS) * lda + k), lda, np.intp(ROWS), 2 * line)
-                k += 2 * line
-            if b_rows and fetched < depth:
-                prefetch_rows(at(b, (depth + fetched) * ldb + j), ldb, b_rows, width)
+            for _ in range(2):  # fetch the next rows of A little by little
+                if k < depth:
+                    for row in range(i + ROWS, i + 2 * ROWS):
+                        prefetch(at(a, row * lda + k))
+                    k += line
             panel, step = at(b, j), ldb
             if j >= in_place:
                 panel, step = at(panels, (j - in_place) * depth), width
             part = (rows - i, columns - j, depth, PREFETCH_STEPS * width * (j >= in_place))
             done = tile(at(a, i * lda), lda, panel, step, at(c, i * ldc + j), ldc, part, add)
-        i, fetched = i + done, fetched + b_rows
+        i += done
 
 
 @merged
@@ -140,9 +131,10 @@ def product(
     M, N, K = shape
     KC, NC = blocks
     if M < PACK_FROM_ROWS and K * N > KC * NC:
-        KC, NC = min(KC, STREAM_DEPTH * (1 + (M >= 8))), N
+        KC, NC = min(KC, STREAM_DEPTH), N
     elif M < THIN_ROWS and K * N > KC * NC:
-        KC, NC = min(KC, THIN_KC), THIN_NC
+        shallow = min(KC, max(M, THIN_DEPTH))
+        KC, NC = shallow, max(1, min(K, KC) * min(N, NC) // min(K, shallow))
     depth, span = even_step(K, KC, 1), even_step(N, NC, lanes_in(b, PANEL_BYTES))
     for j in range(0, N, span):
         for k in range(0, K, depth):
@@ -190,7 +182,7 @@ def share(A: Any, B: Any, C: Any, add: bool, KC: int, NC: int, thread: int, thre
         if i >= M:
             return
     shape = (min(rows, M - i), min(columns, N - j), K)
-    workspace = np.empty(min(K, KC) * (min(N, max(NC, THIN_NC)) + width) + LINE_BYTES, B.dtype)
+    workspace = np.empty(min(K, KC) * (min(N, NC) + width) + LINE_BYTES, B.dtype)
     panels = at(pointer(workspace), lanes_in(b, -np.intp(workspace.ctypes.data) % LINE_BYTES))
     small = lanes_in(b, SMALL_BYTES) >= K * N and N % lanes_in(b, VECTOR_BYTES) == 0
     for n in range(first, last):

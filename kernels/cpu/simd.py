@@ -129,7 +129,9 @@ def _accumulate(
     builder, (a, lda, b, ldb, c, ldc), (height, width) = v.builder, operands, tile
     zero = v.type(None)
     sums = [[cgutils.alloca_once_value(builder, zero) for _ in range(width)] for _ in range(height)]
-    a_rows = [builder.gep(a, [builder.mul(lda, I64(row))]) for row in range(height)]
+    a_rows = [
+        _hidden(builder, builder.gep(a, [builder.mul(lda, I64(row))])) for row in range(height)
+    ]
     lines = range(0, width * v.lanes, v.lanes * LINE_BYTES // VECTOR_BYTES)
     for row in range(height):  # C arrives while the loop runs
         for offset in (*lines, width * v.lanes - 1):
@@ -168,6 +170,12 @@ def _write(v: Vectors, sums: list[list[Any]], c: Any, ldc: Any, columns: Any, ad
                         builder.store(builder.fadd(builder.load(total), old), total)
                 for total, c_row, index in places:
                     v.store(builder.load(total), c_row, index, masks.get(index))
+
+
+def _hidden(builder: Any, address: Any) -> Any:
+    """The same address, in a register of its own: LLVM would recompute it at every step."""
+    kind = address.type
+    return builder.asm(ir.FunctionType(kind, [kind]), "", "=r,0", [address], side_effect=False)
 
 
 def _prefetch(builder: Any, address: Any, locality: int) -> None:

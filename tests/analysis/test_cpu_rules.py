@@ -3,6 +3,7 @@ from functools import cache
 
 import pytest
 
+import gemmprof
 from gemmprof.analysis import cpu_rules
 from gemmprof.analysis.context import Context
 from gemmprof.analysis.explain import explain
@@ -80,3 +81,11 @@ def test_packed_gets_no_false_advice(evidence, share, expected):
     packed.run.set_time(Timing.of([1.0]))
     packed.run.peak_share = share
     assert [finding.rule for finding in explain(packed).findings] == expected
+
+
+def test_try_verifies_and_measures_a_change():
+    result = gemmprof.explain(
+        "tiled", 256, try_changes=True, params={"B1": 4}, reps=6, baseline=False
+    )
+    trial = next(f.trial for f in result.findings if f.rule == "tile-too-small")
+    assert trial.change.startswith("B1=") and trial.speedup > 0 and trial.ci95

@@ -36,6 +36,23 @@ def test_own_opencl_file(measure, root):
 
 
 @opencl
+@pytest.mark.parametrize("ending", ["return event", "pass"])
+def test_own_pyopencl_function(measure, root, ending):
+    Path("own.py").write_text(f"""
+import functools, numpy, pyopencl
+@functools.cache
+def build(context):
+    return pyopencl.Program(context, {(root / "examples/stacks/own.cl").read_text()!r}).build().matmul
+def matmul(A, B, C):
+    sizes = numpy.int32([*C.shape, len(B)])
+    event = build(C.context)(C.queue, C.shape[::-1], None, *sizes, A.data, B.data, C.data)
+    {ending}
+""")
+    run = measure("own.py:matmul", 30, M=17)
+    assert run.backend == "opencl" and run.gflops
+
+
+@opencl
 def test_opencl_device_choice(cli):
     assert (
         "Choose from 0:" in cli("perf", "--kernel", "opencl_naive", "--device", 99, status=2).stderr
