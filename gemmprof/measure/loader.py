@@ -110,7 +110,7 @@ def python_function(value: Any) -> Any:
     while not inspect.isfunction(value):
         if inspect.ismodule(value) or inspect.isclass(value) or not hasattr(value, "__dict__"):
             return None
-        value = vars(value).get("py_func") or vars(value).get("fn")
+        value = next(filter(None, map(vars(value).get, ("py_func", "fn", "__wrapped__"))), None)
     return value
 
 

@@ -38,11 +38,12 @@ def test_own_opencl_file(measure, root):
 @opencl
 @pytest.mark.parametrize("ending", ["return event", "pass"])
 def test_own_pyopencl_function(measure, root, ending):
+    source = (root / "examples/stacks/own.cl").read_text()
     Path("own.py").write_text(f"""
 import functools, numpy, pyopencl
 @functools.cache
 def build(context):
-    return pyopencl.Program(context, {(root / "examples/stacks/own.cl").read_text()!r}).build().matmul
+    return pyopencl.Program(context, {source!r}).build().matmul
 def matmul(A, B, C):
     sizes = numpy.int32([*C.shape, len(B)])
     event = build(C.context)(C.queue, C.shape[::-1], None, *sizes, A.data, B.data, C.data)
