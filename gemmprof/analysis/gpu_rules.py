@@ -8,6 +8,7 @@ from collections.abc import Iterator
 
 from ..core import units
 from ..core.evidence import Finding, Place
+from ..core.gpu import Transfers
 from .context import Context, Rule
 from .occupancy import LaunchOccupancy, calculate, describe_change
 
@@ -165,11 +166,17 @@ def tail_wave(c: Context) -> Iterator[Finding]:
         )
 
 
+def _host_s(c: Context, moved: Transfers) -> float:
+    """One call on the host's clock. On a shared GPU that mostly measures the wait for a turn."""
+    shared = c.run.activity and c.run.activity.other_processes and c.time.median_s > 1e-4
+    return c.time.median_s if shared else moved.host_clock_s
+
+
 def transfer_bound(c: Context) -> Iterator[Finding]:
     if not (moved := c.run.transfers):
         return
     copying = moved.pageable.upload_s + moved.pageable.download_s
-    if copying > max(c.time.median_s, 4 * moved.host_clock_s - 3 * c.time.median_s):
+    if copying > max(c.time.median_s, 4 * _host_s(c, moved) - 3 * c.time.median_s):
         pinned = moved.pinned and units.seconds(moved.pinned.upload_s + moved.pinned.download_s)
         yield c.finding(
             "transfer-bound",
@@ -183,9 +190,7 @@ def transfer_bound(c: Context) -> Iterator[Finding]:
 
 
 def launch_bound(c: Context) -> Iterator[Finding]:
-    if c.run.activity and c.run.activity.other_processes and c.time.median_s > 1e-4:
-        return  # the host was waiting for another process's turn
-    if c.run.transfers and (host := c.run.transfers.host_clock_s) > 2 * c.time.median_s:
+    if c.run.transfers and (host := _host_s(c, c.run.transfers)) > 2 * c.time.median_s:
         yield c.finding(
             "launch-bound",
             c.evidence.home,

@@ -23,7 +23,7 @@ def draw_roofline(result: Roofline) -> Figure:
     rows = math.ceil(len(result.roofs) / columns)
     many = len(result.points) > MOST_NAMED
     names = list(dict.fromkeys(p.kernel if many else p.label for p in result.points))
-    with style.figure(1.4 + 5 * columns, 4.1 * rows + 0.8 + 0.2 * (len(names) // 3)) as figure:
+    with style.figure(1.4 + 5.6 * columns, 4.1 * rows + 0.8 + 0.2 * (len(names) // 3)) as figure:
         for index, roof in enumerate(result.roofs):
             axes = figure.add_subplot(rows, columns, index + 1)
             peers = [p for p in result.points if result.roofs[p.roof].device == roof.device]
@@ -52,7 +52,7 @@ def _frame(axes: Any, roofs: list[Ceilings], points: list[Point]) -> None:
     left = min([min(ridges) / 25, *(x / 3 for x in xs)])
     slowest = min(gbs for roof in roofs for gbs in roof.bandwidth_gbs.values())
     bottom = min(min(ys) / 3, slowest * left * 3, *(point.gflops / 2.5 for point in points))
-    axes.set(xlim=(left, max([max(ridges) * 30, *(x * 6 for x in xs)])), ylim=(bottom, max(ys) * 2))
+    axes.set(xlim=(left, max([max(ridges) * 8, *(x * 6 for x in xs)])), ylim=(bottom, max(ys) * 2))
     axes.set(xlabel="Arithmetic intensity (FLOP/byte)", ylabel="Speed (GFLOP/s)")
     style.log_axis(axes, "x")
     style.log_axis(axes, "y")
@@ -82,20 +82,18 @@ def _draw_roofs(axes: Any, roof: Ceilings) -> None:
             rotation=math.degrees(math.atan(gbs)), transform_rotates_text=True,
             rotation_mode="anchor",
         )  # fmt: skip
-    above = math.inf
+    above, spacing = math.inf, (2 * top / bottom) ** 0.035
     for name, value in sorted(flat.items(), key=lambda item: -item[1]):
         own = value == roof.compute_gflops
         axes.plot(
             [value / fastest, right], [value, value], "-" if own else "--",
             color=style.INK if own else style.FAINT, linewidth=1.4 if own else 0.8,
         )  # fmt: skip
-        crowded = above < 1.45 * value
+        above = min(value, above / spacing)  # the labels stand in the margin, clear of one another
         axes.annotate(
-            f"{name} {units.figure(value)}{versus(name)} GFLOP/s", (right, value),
-            (-2, -2 if crowded else 2), textcoords="offset points", ha="right",
-            va="top" if crowded else "bottom", fontsize=7,
+            f"{name} {units.figure(value)}{versus(name)}", (right, above), (3, 0),
+            textcoords="offset points", va="center", fontsize=7, annotation_clip=False,
         )  # fmt: skip
-        above = value
 
 
 def marker_id(point: Point, level: str) -> str:
@@ -117,11 +115,11 @@ def _draw_point(axes: Any, point: Point, shade: str, number: bool) -> None:
         )  # fmt: skip
     if shown and number:
         end = max(shown.values()), point.gflops
-        taken = [note.xy for note in axes.texts if getattr(note, "xy", None)]
+        taken = [note.xy for note in axes.texts if note.get_label() == "speed"]
         near = sum(0.8 < y / end[1] < 1.25 and 0.4 < x / end[0] < 2.5 for x, y in taken)
         axes.annotate(
             units.figure(point.gflops), end, (7 + 24 * near, -7),
-            textcoords="offset points", color=shade, fontsize=7.5,
+            textcoords="offset points", color=shade, fontsize=7.5, label="speed",
         )  # fmt: skip
 
 

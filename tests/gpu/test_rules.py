@@ -1,3 +1,5 @@
+"""The rules that rest on counters. Those that rest on clocks are tested on recorded runs."""
+
 import pytest
 
 import gemmprof
@@ -15,8 +17,6 @@ pytestmark = pytest.mark.needs("cuda", "ncu")
         ("spilling", {}, {"register-spill"}, set()),
         ("starved", {}, {"low-occupancy"}, set()),
         ("looping", {"grid": (3, 3), "block": (32, 32), "N": 512}, {"tail-wave"}, set()),
-        ("coalesced", {"N": 64}, {"launch-bound"}, set()),
-        ("coalesced", {"N": 4096, "K": 16}, {"transfer-bound"}, set()),
         ("coalesced", {"N": 1024, "K": 8192, "M": 4096}, set(), None),
     ],
 )
