@@ -110,7 +110,7 @@ class Launch:
     def of(
         cls, name: str, grid: str | None, block: str | None, cc: str | None, device: str
     ) -> "Launch":
-        version = re.match(r"(\d+)(?:[.,](\d))?", cc or "")
+        version = re.match(r"(\d+)(?:[.,](\d))?", cc or "", re.ASCII)
         launch = cls(
             name,
             version and f"{version[1]}.{version[2] or 0}",

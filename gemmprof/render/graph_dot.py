@@ -94,6 +94,7 @@ class _Drawing:
                 continue
             if loops_back:
                 drawn[source, target] = {"color": BACK, "style": "dashed", "penwidth": "1.4"}
+                drawn[source, target]["constraint"] = "false"  # control flows down the page
             else:
                 drawn.setdefault((source, target), {"style": "dotted"} if edge in odd else {})
         for (source, target), style in drawn.items():

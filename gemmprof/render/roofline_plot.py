@@ -15,6 +15,7 @@ from .machine_text import roof_title
 
 LEVEL_MARKERS = {"L1": "o", "L2": "s", "L3": "^", "DRAM": "D"}
 COLUMNS = 2
+NEGLIGIBLE_TRAFFIC = 2000  # FLOP/byte: such a level would only stretch the axis
 MOST_NAMED = 12  # beyond this, points are coloured and named by kernel alone
 
 
@@ -45,11 +46,18 @@ def _flat_roofs(roof: Ceilings) -> dict[str, float]:
     return flat | ({"scalar": roof.scalar_gflops} if roof.scalar_gflops else {})
 
 
+def _shown(point: Point) -> dict[str, float]:
+    levels = list(point.intensity.items())
+    if point.source == "modelled":  # the same bytes at every level: one marker says it all
+        return dict(levels[-1:])
+    return dict([item for item in levels if item[1] <= NEGLIGIBLE_TRAFFIC] or levels[:1])
+
+
 def _frame(axes: Any, roofs: list[Ceilings], points: list[Point]) -> None:
     ridges = [r.compute_gflops / gbs for r in roofs for gbs in r.bandwidth_gbs.values()]
-    xs = [value for point in points for value in point.intensity.values()]
+    xs = [value for point in points for value in _shown(point).values()]
     ys = [value for roof in roofs for value in _flat_roofs(roof).values()]
-    left = min([min(ridges) / 25, *(x / 3 for x in xs)])
+    left = min([min(ridges) / 25, *(x / 8 for x in xs)])
     slowest = min(gbs for roof in roofs for gbs in roof.bandwidth_gbs.values())
     bottom = min(min(ys) / 3, slowest * left * 3, *(point.gflops / 2.5 for point in points))
     axes.set(xlim=(left, max([max(ridges) * 8, *(x * 6 for x in xs)])), ylim=(bottom, max(ys) * 2))
@@ -101,9 +109,7 @@ def marker_id(point: Point, level: str) -> str:
 
 
 def _draw_point(axes: Any, point: Point, shade: str, number: bool) -> None:
-    shown = point.intensity
-    if point.source == "modelled":  # the same bytes at every level: one marker says it all
-        shown = dict(list(shown.items())[-1:])
+    shown = _shown(point)
     if len(shown) > 1:
         span = [min(shown.values()), max(shown.values())]
         axes.plot(span, [point.gflops] * 2, color=shade, linewidth=0.7, alpha=0.6)
