@@ -51,13 +51,14 @@ def verdict(chapter: Chapter, label: str) -> Verdict:
         limit = f"{point.bound}, {units.figure(point.headroom)}x away ({point.source} bytes)"
     findings = chapter.explanation.findings[:TOP_FINDINGS] if chapter.explanation else []
     checked = {True: "correct", False: "wrong", None: "unverified"}[run.verification.passed]
+    note = "Timed under ncu, so it has no speed." if run.replayed else None
     return Verdict(
-        kernel=label,
+        kernel=label.removesuffix(f" {run.problem}"),
         problem=str(run.problem) if run.problem else None,
         result=checked if run.status == "ok" else run.status,
-        detail=run.error or (run.verification.detail if run.status != "ok" else None),
+        detail=run.error or (run.verification.detail if run.status != "ok" else note),
         median_s=run.time.median_s if run.time else None,
-        gflops=run.gflops,
+        gflops=None if run.replayed else run.gflops,
         peak_share=run.peak_share,
         library_ratio=run.baseline.ratio if run.baseline else None,
         limit=limit,

@@ -15,7 +15,6 @@ from ..core.settings import Case
 from ..hardware import cpu, system
 from ..hardware.gpu_table import theoretical_ceilings
 from ..measure.ceilings import attach_ceilings, ceilings
-from ..readers.ncu_metrics import CLOCK as NCU_CLOCK
 from .ncu import add_counters
 from .perf import checked, run_case
 from .sources import PICTURES, check_not_input, check_params_used, listed, stored
@@ -70,7 +69,7 @@ def _measured(case: Case) -> Run:
 def with_ceilings(run: Run, warnings: list[str]) -> Run:
     """A stored run under its own ceilings, its GPU's theoretical ones, or this machine's."""
     flops = run.flops or run.counter("fp-ops")
-    if run.time and run.time.clock == NCU_CLOCK and flops:
+    if run.time and run.replayed and flops:
         run = replace(run, flops=int(flops), gflops=flops / run.time.median_s / 1e9)
         warnings.append(
             "Points from ncu use its durations, which are not speeds: use `perf` for those."

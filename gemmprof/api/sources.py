@@ -13,7 +13,6 @@ from ..core.run import Run, Runs
 from ..core.settings import Settings
 from ..core.storage import check_output
 from ..readers import imported, read_runs
-from ..readers.ncu_metrics import CLOCK as NCU_CLOCK
 from ..readers.ncu_metrics import imported_run
 from ..readers.sweep_table import ASSUMED
 
@@ -67,7 +66,7 @@ def gather(sources: Iterable[Any], shape: Mapping[str, Any]) -> Runs:
             run.set_problem(replace(run.problem, dtype=settings.dtype or "float32"))
         if "N" in given and not run.problem:
             run.set_problem(settings.problem(given["N"], settings.op or "matmul"))
-            if run.time and run.time.clock != NCU_CLOCK:
+            if run.time and not run.replayed:
                 run.set_time(run.time)
         result.warnings += run.warnings
     result.warnings = list(dict.fromkeys(result.warnings))

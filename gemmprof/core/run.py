@@ -16,6 +16,7 @@ from .storage import write_atomic
 
 Source = Literal["hardware", "software", "counted", "simulated", "modelled", "unavailable"]
 SOURCES = get_args(Source)
+NCU_CLOCK = "ncu"
 
 
 @dataclass(frozen=True)
@@ -118,6 +119,11 @@ class Run(Document):
 
     def to_pandas(self) -> Any:
         return Runs(runs=[self]).to_pandas()
+
+    @property
+    def replayed(self) -> bool:
+        """Its time is from ncu, which can place it on a roofline but is not its speed."""
+        return self.time is not None and self.time.clock == NCU_CLOCK
 
     @property
     def label(self) -> str:

@@ -37,6 +37,8 @@ def evidence(case: Case) -> Evidence:
     _add_sources(found, subject)
     if run.time and run.backend == "cuda":
         _add_wide_lines(found, subject)
+    if run.backend == "opencl":
+        found.no_samples = "OpenCL has no way to sample a kernel's lines"
     if not (run.time and subject.on_host):
         return found
     for remark in filter(None, map(_REMARK.match, remarks)):

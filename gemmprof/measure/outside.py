@@ -5,7 +5,6 @@ import os
 import pickle
 import select
 import subprocess
-import sys
 import tempfile
 import time
 from collections.abc import Mapping, Sequence
@@ -56,7 +55,7 @@ def run_program(
 
 def _wait(process: subprocess.Popen[bytes], timeout: float) -> int:
     try:
-        if sys.platform == "linux":  # wakes at once, where `wait` with a timeout would poll
+        if hasattr(os, "pidfd_open"):  # wakes at once, where `wait` with a timeout would poll
             with contextlib.suppress(OSError), open(os.pidfd_open(process.pid)) as handle:
                 timeout = timeout if select.select([handle], [], [], timeout)[0] else 0
         return process.wait(timeout)

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from ..core.errors import InputError
 from ..core.gpu import KernelProfile, RunOccupancy
 from ..core.machine import Gpu, Machine
-from ..core.run import Counter, Run, Timing
+from ..core.run import NCU_CLOCK, Counter, Run, Timing
 from ..core.symbols import readable
 from .numbers import Numbers
 from .table import key
@@ -71,7 +71,6 @@ _ALSO = {
 }
 _OURS = {key(alias): name for name, aliases in (METRICS | _ALSO).items() for alias in aliases}
 _SUMMED = ("duration", "bytes", "sectors", "requests", "wavefronts", "conflicts")
-CLOCK = "ncu"
 FLOPS = {"fadd": 1, "fmul": 1, "ffma": 2, "dadd": 1, "dmul": 1, "dfma": 2}
 _RATE = "smsp__sass_thread_inst_executed_op_{}_pred_on.sum.per_cycle_elapsed"
 SECTOR_BYTES, WAVEFRONT_BYTES = 32, 128
@@ -228,7 +227,7 @@ def imported_run(launch: Launch) -> Run:
     """A file's launch. Its duration is all the time there is, and the clock says whose it is."""
     run = run_of([launch])
     if duration := launch.metrics.get("duration"):
-        run.time = Timing(duration, clock=CLOCK)
+        run.time = Timing(duration, clock=NCU_CLOCK)
     rates = [
         weight * value
         for op, weight in FLOPS.items()

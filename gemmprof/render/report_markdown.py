@@ -36,8 +36,14 @@ def machines(report: Report) -> list[Machine]:
 
 def _text(value: object) -> str:
     """Nothing in it can become markup, a link or a mention."""
-    flat = " ".join(clean(value).split())
+    flat = re.sub(r"\s+", " ", clean(value))
     return re.sub(r"([\\`*_\[\]<>|&#~$!])", r"\\\1", flat).replace("@", "@\u200b")
+
+
+def _prose(text: str) -> str:
+    """The same, but what stands between backticks stays code."""
+    parts = enumerate(" ".join(clean(text).split()).split("`"))
+    return "".join(f"`{part}`" if n % 2 and part else _text(part) for n, part in parts)
 
 
 def _row(values: Iterable[str]) -> str:
@@ -55,7 +61,7 @@ def markdown(report: Report) -> str:
     ]
     for verdict in report.verdicts:
         if notes := [*filter(None, [verdict.detail]), *verdict.findings]:
-            lines += [f"**{_text(verdict.kernel)}**", "", *(f"- {_text(n)}" for n in notes), ""]
+            lines += [f"**{_text(verdict.kernel)}**", "", *(f"- {_prose(n)}" for n in notes), ""]
     for machine in machines(report):
         devices = [part.name for part in (machine.cpu, machine.gpu) if part]
         versions = [f"{name} {version}" for name, version in machine.versions.items()]

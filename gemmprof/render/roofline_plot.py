@@ -138,5 +138,7 @@ def _legend(figure: Figure, result: Roofline, names: list[str], many: bool, colu
             handles.append(Line2D([], [], color=style.FAINT, marker=shape, linestyle=""))
             labels.append(f"{level} traffic")
     figure.legend(handles, labels, loc="outside lower center", ncols=2 * columns, fontsize=8)
-    problems = {str(run.problem) for run in result.runs if run.gflops}
-    figure.suptitle("Roofline" + (f", {problems.pop()}" if len(problems) == 1 else ""))
+    problems = {run.problem for run in result.runs if run.gflops}
+    figure.suptitle(
+        "Roofline" + (f", {problems.pop()}" if len(problems) == 1 and all(problems) else "")
+    )

@@ -54,7 +54,7 @@ def timing(time: Timing) -> str:
 
 
 def speed(run: Run) -> str | None:
-    if not run.gflops:
+    if not run.gflops or run.replayed:
         return None
     line = f"{units.figure(run.gflops)} GFLOP/s"
     if (

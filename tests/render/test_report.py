@@ -110,3 +110,8 @@ def test_markdown(cli, fixtures):
     text = cli("report", "run.json", "--format", "md").stdout
     assert "| a\\|b \\<i\\> @\u200ball | N=64 float32 | correct |" in text
     assert text.endswith("gemmprof report run.json\n")
+
+
+def test_a_time_under_ncu_is_no_speed(fixtures):
+    result = gemmprof.report(fixtures / "recorded/ncu_raw.csv", N=256)
+    assert all(v.limit and v.gflops is None for v in result.verdicts)
