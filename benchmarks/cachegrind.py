@@ -15,7 +15,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 os.environ |= {"NUMBA_CPU_NAME": "haswell", "NUMBA_CPU_FEATURES": "+avx,+avx2,+fma"}
 
-KERNELS = ("naive", "transposed", "reordered", "tiled", "tiled2")
+KERNELS = ("naive", "transposed", "reordered", "tiled", "tiled2", "tiled B1=128", "tiled2 B1=128")
 SIZES = (512, 450)
 CACHE = "L1=32K:8,L2=256K:8"
 VALGRIND = [
@@ -24,12 +24,18 @@ VALGRIND = [
 ]
 
 
-def child(name, N, calls):
+def parts(label):
+    name, _, tile = label.partition(" B1=")
+    return name, {"B1": int(tile)} if tile else {}
+
+
+def child(label, N, calls):
     """Compile, and then fork: only the copy's calls differ from one count to the next."""
     from gemmprof.core.settings import Case
     from gemmprof.measure.subject import Subject
 
-    subject = Subject(Case.of(name, N, {"threads": 1}))
+    name, params = parts(label)
+    subject = Subject(Case.of(name, N, {"threads": 1, "params": params}))
     subject.operands.renew()
     subject.call()
     for count in calls:
@@ -42,20 +48,28 @@ def child(name, N, calls):
         print(time.perf_counter() - began, flush=True)
 
 
-def row(name, N):
+def row(label, N):
     import gemmprof
 
+    name, params = parts(label)
     with tempfile.TemporaryFile("w+") as log:
         began = time.perf_counter()
         printed = subprocess.check_output(
-            [*VALGRIND, sys.executable, __file__, name, str(N)], stderr=log
+            [*VALGRIND, sys.executable, __file__, label, str(N)], stderr=log
         )
         whole_s = time.perf_counter() - began
         log.seek(0)
         text = log.read().replace(",", "")
     began = time.perf_counter()
     run = gemmprof.perf(
-        name, N, cache=CACHE, counters="simulated", sample=False, reps=1, baseline=False
+        name,
+        N,
+        params=params,
+        cache=CACHE,
+        counters="simulated",
+        sample=False,
+        reps=1,
+        baseline=False,
     )
     ours_s, cells = time.perf_counter() - began, []
     for theirs, ours in (("D1 ", "L1-dcache"), ("LLd", "LLC")):
@@ -64,7 +78,7 @@ def row(name, N):
         found = run.counter(f"{ours}-load-misses") + run.counter(f"{ours}-store-misses")
         cells += [f"{expected:,.0f}", f"{found / expected - 1:+.1%}"]
     whole_s -= sum(map(float, printed.split()))  # what is left compiles and calls once
-    return f"| `{name}` | {N} | {' | '.join(cells)} | {whole_s / ours_s:.0f}x |"
+    return f"| `{label}` | {N} | {' | '.join(cells)} | {whole_s / ours_s:.0f}x |"
 
 
 if __name__ == "__main__":
