@@ -6,6 +6,8 @@ Names are imported on first use, so that importing the package costs almost noth
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
+from .core import VERSION
+
 if TYPE_CHECKING:
     from .api.cfg import cfg as cfg
     from .api.compare import compare as compare
@@ -39,7 +41,7 @@ if TYPE_CHECKING:
     from .core.run import Runs as Runs
     from .core.settings import Settings as Settings
 
-__version__ = "0.1.0"
+__version__ = VERSION
 
 _HOMES = {
     "api.cfg": ["cfg"],

@@ -9,7 +9,7 @@ from importlib import import_module
 
 import click
 
-from .. import __version__
+from ..core import VERSION
 from ..core.errors import GemmprofError, unknown
 
 COMMANDS = [
@@ -55,7 +55,7 @@ class Commands(click.Group):
 
 
 @click.group(cls=Commands, context_settings={"help_option_names": ["-h", "--help"]})
-@click.version_option(__version__)
+@click.version_option(VERSION)
 @click.option("--debug", is_flag=True, expose_value=False, help="Show tracebacks.")
 def gemmprof() -> None:
     """Is a matrix kernel correct, how fast is it, how fast could it be, and what is in the way?

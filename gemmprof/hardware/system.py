@@ -6,7 +6,7 @@ from functools import cache
 from importlib import metadata
 from typing import Any
 
-from .. import __version__
+from ..core import VERSION
 from ..core.machine import Gpu, Machine
 from . import cpu
 
@@ -58,6 +58,6 @@ def describe(gpu: Gpu | None = None) -> Machine:
         cpu=cpu.describe(),
         gpu=gpu,
         blas=" ".join(filter(None, blas)) or None,
-        versions={"gemmprof": __version__, "python": platform.python_version()}
+        versions={"gemmprof": VERSION, "python": platform.python_version()}
         | {name: found for name, found in packages.items() if found},
     )

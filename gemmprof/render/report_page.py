@@ -8,9 +8,8 @@ from typing import Any
 import jinja2
 from markupsafe import Markup
 
-from .. import __version__
 from ..analysis import occupancy, roofline
-from ..core import units
+from ..core import VERSION, units
 from ..core.kernel import describe
 from ..core.report import Chapter, Report
 from ..core.run import Run
@@ -42,7 +41,7 @@ def page(report: Report, chapters: Sequence[Chapter]) -> str:
     is_study = len(report.runs) > len(chapters) or sum(bool(run.point) for run in shown) > 1
     return environment.get_template("report.html").render(
         report=report,
-        version=__version__,
+        version=VERSION,
         units=units,
         prose=lambda text: html.with_code(clean(text)),
         basename=os.path.basename,
