@@ -134,7 +134,7 @@ def _legend(figure: Figure, result: Roofline, names: list[str], many: bool, colu
     handles = [Line2D([], [], color=style.colour(n), linewidth=5) for n in range(len(names))]
     labels = [f" {name[-60:]} ({sources[name]} bytes)" for name in names]
     for level, shape in LEVEL_MARKERS.items():
-        if any(level in point.intensity for point in result.points):
+        if any(level in _shown(point) for point in result.points):
             handles.append(Line2D([], [], color=style.FAINT, marker=shape, linestyle=""))
             labels.append(f"{level} traffic")
     figure.legend(handles, labels, loc="outside lower center", ncols=2 * columns, fontsize=8)
