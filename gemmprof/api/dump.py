@@ -6,7 +6,7 @@ from ..compiler.diff import difference, pass_changes
 from ..core.dumps import STAGES, Capture, Dump, Stage
 from ..core.errors import InputError, UnavailableError, unknown
 from ..core.settings import Case
-from ..core.storage import cannot_write, check_output, write_atomic
+from ..core.storage import check_output, make_folder, write_atomic
 from ..hardware.gpu_table import normal_cc
 from ..measure.process import run_task
 from .sources import listed
@@ -109,10 +109,7 @@ def _write(result: Dump, output: Path, case: Case, single: bool) -> None:
         return
     to_file = single and not output.is_dir() and bool(output.suffix or output.exists())
     if not to_file:
-        try:
-            output.mkdir(parents=True, exist_ok=True)
-        except OSError as error:
-            raise cannot_write(output, error) from error
+        make_folder(output)
     for stage in result.stages:
         path = output if to_file else output / f"{stage.stage}{STAGES[stage.stage][0]}"
         stage.path, stage.text = put(path, stage.text or ""), None

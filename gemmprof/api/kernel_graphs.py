@@ -8,6 +8,7 @@ from ..compiler.loops import describe_loops
 from ..compiler.parsers import read_dump
 from ..core.dumps import Capture
 from ..core.errors import InputError, UnavailableError
+from ..core.evidence import Explanation
 from ..core.graph import Graph, Graphs
 from ..core.settings import Case
 from ..measure.process import run_task
@@ -62,7 +63,11 @@ def _add_heat(graphs: list[Graph], case: Case, gpu: bool) -> None:
         return
     from .explain import explain_case
 
-    found = explain_case(case)
+    heat_from(explain_case(case), graphs)
+
+
+def heat_from(found: Explanation, graphs: list[Graph]) -> None:
+    """Each graph takes the shares of its own file's lines."""
     for graph in graphs:
         shares = {line.line: line.share for line in found.lines if line.file == graph.file}
         heat_by_line(graph, shares, found.share_source)

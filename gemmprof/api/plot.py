@@ -4,7 +4,7 @@ from typing import Any
 from ..analysis.best import best_settings
 from ..core.errors import InputError, unknown
 from ..core.ranges import values
-from ..core.storage import cannot_write, slug
+from ..core.storage import make_folder, slug
 from ..core.study import Plots
 from .load import load
 from .sources import PICTURES, check_not_input, listed
@@ -61,8 +61,5 @@ def _paths(output: Path, kinds: list[str], format: str) -> dict[str, Path]:
     if output.suffix and not output.is_dir():
         others = {kind: output.with_stem(slug(output.stem, kind)) for kind in kinds[1:]}
         return {kinds[0]: output} | others
-    try:
-        output.mkdir(parents=True, exist_ok=True)
-    except OSError as error:
-        raise cannot_write(output, error) from error
+    make_folder(output)
     return {kind: output / f"{kind}.{format}" for kind in kinds}

@@ -7,8 +7,7 @@ from ..analysis.best import fastest
 from ..analysis.roofline import labels
 from ..analysis.timeline import summarise
 from ..analysis.verdicts import flags, verdict
-from ..compiler.heat import heat_by_line
-from ..core.errors import GemmprofError, InputError, KernelError, KernelTimeoutError, unknown
+from ..core.errors import GemmprofError, InputError, KernelError, failure_status, unknown
 from ..core.report import Chapter, Report
 from ..core.run import Run
 from ..core.settings import Case
@@ -17,7 +16,7 @@ from ..measure.process import run_task
 from ..readers.saved import saved_explanation
 from .dump import capture
 from .explain import explain_case
-from .kernel_graphs import graphs_of
+from .kernel_graphs import graphs_of, heat_from
 from .perf import checked
 from .roofline import with_ceilings
 from .sources import check_not_input, check_params_used, listed, stored
@@ -82,7 +81,7 @@ def _measured(case: Case, format: str, warnings: list[str]) -> Chapter:
     try:
         found = explain_case(case)
     except KernelError as error:
-        status = "timeout" if isinstance(error, KernelTimeoutError) else "crashed"
+        status = failure_status(error)
         run = Run(kernel=case.kernel.name, problem=case.problem(), status=status, error=str(error))
         return Chapter(run)
     chapter, run = Chapter(found.run, found), found.run
@@ -96,9 +95,7 @@ def _measured(case: Case, format: str, warnings: list[str]) -> Chapter:
             chapter.graphs = graphs_of(made, "sass" if made.gpu else "asm", run.kernel).graphs
     except GemmprofError as error:
         warnings.append(f"The machine code of {run.kernel} is left out: {error.cause}")
-    for graph in chapter.graphs:
-        shares = {line.line: line.share for line in found.lines if line.file == graph.file}
-        heat_by_line(graph, shares, found.share_source)
+    heat_from(found, chapter.graphs)
     return chapter
 
 

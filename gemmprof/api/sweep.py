@@ -9,6 +9,7 @@ from ..core.errors import InputError, unknown
 from ..core.ranges import values
 from ..core.reference import refer
 from ..core.run import Run
+from ..core.settings import Settings
 from ..core.storage import slug
 from ..core.study import Study
 from ..hardware import system
@@ -53,7 +54,7 @@ def sweep(
     cluster = _cluster(given, store)
     devices = values(given.pop("device")) if "device" in given else []
     for device in devices:
-        expand([], {"device": device})
+        Settings.of({"device": device})  # refuses a bad one
 
     cases = expand(kernels, {"baseline": False} | given)
     for same in cases:

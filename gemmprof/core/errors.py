@@ -42,6 +42,11 @@ class UnavailableError(GemmprofError):
     exit_status = 3
 
 
+def failure_status(error: GemmprofError) -> str:
+    """The status of a run that the error ended."""
+    return "timeout" if isinstance(error, KernelTimeoutError) else "crashed"
+
+
 def unknown(kind: str, name: str, known: Iterable[str], hint: str = "") -> InputError:
     """The error for a misspelt name, with the nearest right one."""
     names = list(known)

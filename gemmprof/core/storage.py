@@ -46,6 +46,13 @@ def cannot_write(path: str | Path, error: OSError) -> InputError:
     )
 
 
+def make_folder(folder: Path) -> None:
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+    except OSError as error:
+        raise cannot_write(folder, error) from error
+
+
 def check_output(
     path: str | Path, inputs: Iterable[str | Path | None] = (), suffixes: Iterable[str] = ()
 ) -> Path:

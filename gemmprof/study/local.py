@@ -15,9 +15,9 @@ from ..core import progress, units
 from ..core.errors import (
     GemmprofError,
     InputError,
-    KernelTimeoutError,
     StoppedError,
     UnavailableError,
+    failure_status,
 )
 from ..core.run import Run
 from ..hardware import system
@@ -89,8 +89,7 @@ class Runner:
             if isinstance(error, StoppedError) and again and not self._stop.wait(1):
                 return self._measure(point, worker, device, again=False)
             refused = isinstance(error, InputError | UnavailableError)
-            timed_out = isinstance(error, KernelTimeoutError)
-            status = "skipped" if refused else "timeout" if timed_out else "crashed"
+            status = "skipped" if refused else failure_status(error)
             return replace(point.ended(status, error.cause), machine=system.describe())
         run.simulation = None  # the counters hold its totals, at a fraction of the size
         run.point = point.key

@@ -11,7 +11,7 @@ import optuna
 
 from ..analysis.compare import compare
 from ..core import progress, units
-from ..core.errors import GemmprofError, KernelError, KernelTimeoutError, UnavailableError
+from ..core.errors import GemmprofError, KernelError, UnavailableError, failure_status
 from ..core.kernel import Params, Value, describe
 from ..core.settings import Case
 from ..core.study import Candidate, Tuning
@@ -85,8 +85,7 @@ def _screen(worker: Worker, case: Case, params: Params, best: float, timeout: fl
     except UnavailableError:
         raise
     except GemmprofError as error:
-        status = "timeout" if isinstance(error, KernelTimeoutError) else "crashed"
-        found = Candidate(params, status, error=error.cause)
+        found = Candidate(params, failure_status(error), error=error.cause)
     return found
 
 

@@ -7,7 +7,7 @@ from ..backends.driver import gpu_name
 from ..core.errors import InputError
 from ..core.machine import Machine
 from ..core.settings import Case
-from ..core.storage import cannot_write, data_folder, digest
+from ..core.storage import data_folder, digest, make_folder
 from ..core.study import Tuning
 from ..hardware import cpu
 from ..measure.fingerprint import fingerprint
@@ -23,10 +23,7 @@ def _stem(case: Case) -> str:
 
 def store(case: Case, result: Tuning) -> Path:
     folder, run = data_folder() / "tuned", result.run
-    try:
-        folder.mkdir(parents=True, exist_ok=True)
-    except OSError as error:
-        raise cannot_write(folder, error) from error
+    make_folder(folder)
     variant = digest([run.threads, run.machine.gpu and run.machine.gpu.name])
     return replace(result, finalists=[]).save(folder / f"{_stem(case)}-{variant}.json")
 
