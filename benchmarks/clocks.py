@@ -10,7 +10,7 @@ os.environ.pop("OPENBLAS_CORETYPE", None)
 from gemmprof import backends
 from gemmprof.core import catalogue
 from gemmprof.core.settings import Case
-from gemmprof.measure import cupti
+from gemmprof.measure.nvidia import cupti
 from gemmprof.measure.perf import measure
 
 

@@ -18,9 +18,9 @@ os.environ.pop("OPENBLAS_CORETYPE", None)
 import gemmprof
 from gemmprof.analysis.compare import compare as compare_runs
 from gemmprof.core.settings import Case
-from gemmprof.measure.process import Worker, environment
 from gemmprof.measure.race import race
 from gemmprof.study.store import Store
+from gemmprof.worker.process import Worker, environment
 
 ROOT = Path(__file__).resolve().parents[1]
 PYTHON = (sys.executable, "-P")
@@ -76,7 +76,7 @@ def memory():
 
 
 def sampling():
-    from gemmprof.measure.sampler import AddressSampler
+    from gemmprof.measure.cpu.sampler import AddressSampler
     from gemmprof.measure.subject import Subject
 
     subject = Subject(Case.of("tiled", 512, {}))

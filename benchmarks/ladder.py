@@ -24,8 +24,8 @@ from gemmprof.backends import driver
 from gemmprof.core import catalogue
 from gemmprof.core.settings import Case
 from gemmprof.hardware import cpu, system
-from gemmprof.measure.process import Worker, environment
 from gemmprof.measure.race import race
+from gemmprof.worker.process import Worker, environment
 
 
 class Group(NamedTuple):

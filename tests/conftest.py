@@ -13,7 +13,7 @@ from gemmprof.core.problem import Problem
 from gemmprof.core.run import Run, Timing, Verification
 from gemmprof.core.settings import Case
 from gemmprof.core.tools import find_all
-from gemmprof.measure.process import Worker, environment
+from gemmprof.worker.process import Worker, environment
 
 ROOT = Path(__file__).parents[1]
 

@@ -49,6 +49,11 @@ class Context:
         places = [p for p in flops if total and flops[p] >= SIGNIFICANT * total and p[1]]
         return [self.counts[place] for place in sorted(places, key=lambda place: -flops[place])]
 
+    @cached_property
+    def accesses(self) -> float:
+        """All the loads and stores of one call."""
+        return sum(counts.traffic.accesses for counts in self.counts.values())
+
     @property
     def hottest(self) -> Place:
         known = {place: share for place, share in self.shares.items() if place[1]}

@@ -7,7 +7,7 @@ from ..core.errors import InputError, unknown
 from ..core.graph import Graph, Graphs
 from ..core.storage import check_output, slug
 from ..readers.text import read_text
-from ..render.layout import SUFFIXES, save_graph
+from ..render.graphs.layout import SUFFIXES, save_graph
 
 LEVELS = ("bytecode", "ir", "ssa", "annotation", "llvm", "asm", "ptx", "sass")
 DETAILS, VIEWS = (
@@ -56,7 +56,7 @@ def cfg(
         result = read_dump(read_text(file), str(file))
     result.graphs = _select(result.graphs, level if file else None, function)
     if output:
-        from ..render.graph_dot import to_dot
+        from ..render.graphs.graph_dot import to_dot
 
         drawn = worth_drawing(result.graphs) if function is None else result.graphs
         if len(drawn) < len(result.graphs) or len(drawn) > MOST_PICTURES:

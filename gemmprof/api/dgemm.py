@@ -2,7 +2,7 @@ from .. import backends
 from ..core.dgemm import Dgemm
 from ..core.problem import positive
 from ..core.settings import Settings
-from ..measure.process import Worker, environment
+from ..worker.process import Worker, environment
 
 
 def dgemm(

@@ -8,7 +8,7 @@ from ..core.inventory import Check, Checkup
 from ..core.storage import cache_folder
 from ..core.tools import find_all
 from ..hardware import cpu, system
-from ..measure import perf_event
+from ..measure.cpu import perf_event
 
 PROGRAMS = {
     "ptxas": ("registers and spills", install_hint("cuda13")),

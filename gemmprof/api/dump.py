@@ -8,7 +8,7 @@ from ..core.errors import InputError, UnavailableError, unknown
 from ..core.settings import Case
 from ..core.storage import check_output, make_folder, write_atomic
 from ..hardware.gpu_table import normal_cc
-from ..measure.process import run_task
+from ..worker.process import run_task
 from .sources import listed
 
 ALIASES = {

@@ -9,8 +9,8 @@ from ..core.evidence import Evidence, Explanation, Trial
 from ..core.kernel import describe
 from ..core.settings import Case
 from ..measure.ceilings import attach_ceilings
-from ..measure.process import run_task
 from ..measure.race import race
+from ..worker.process import run_task
 from .ncu import add_counters
 from .perf import checked
 

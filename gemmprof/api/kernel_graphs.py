@@ -11,7 +11,7 @@ from ..core.errors import InputError, UnavailableError
 from ..core.evidence import Explanation
 from ..core.graph import Graph, Graphs
 from ..core.settings import Case
-from ..measure.process import run_task
+from ..worker.process import run_task
 from .dump import capture
 
 CPU_STAGES = {"bytecode": "cfg", "llvm": "llvm-optimized"}

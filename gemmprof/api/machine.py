@@ -6,7 +6,7 @@ from ..core.problem import positive
 from ..hardware import cpu, system
 from ..hardware.gpu_table import KNOWN_GPUS, peak_gflops
 from ..measure.ceilings import ceilings
-from ..measure.process import Worker
+from ..worker.process import Worker
 
 
 def machine(

@@ -9,8 +9,8 @@ from ..core.errors import UnavailableError
 from ..core.run import Counter, Run
 from ..core.settings import Case, Settings
 from ..core.tools import find_all
-from ..measure import ncu as tool
-from ..measure.outside import worker_command
+from ..measure.nvidia import ncu as tool
+from ..worker.outside import worker_command
 from .perf import checked, run_case
 from .programs import describe_program, kernel_or_program
 from .sources import check_not_input, listed

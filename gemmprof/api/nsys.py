@@ -8,10 +8,10 @@ from ..core.run import Run
 from ..core.settings import Settings
 from ..core.timeline import Timeline
 from ..core.tools import find_all
-from ..measure import nsys as tool
-from ..measure.outside import worker_command
-from ..measure.process import run_task
+from ..measure.nvidia import nsys as tool
 from ..readers.nsys import read_spans
+from ..worker.outside import worker_command
+from ..worker.process import run_task
 from .perf import checked
 from .programs import describe_program, kernel_or_program
 from .sources import check_not_input
@@ -48,7 +48,7 @@ def nsys(
     except UnavailableError as error:
         if not case:
             raise
-        instead: Timeline = run_task("measure.profiled:trace", case, False)
+        instead: Timeline = run_task("measure.nvidia.profiled:trace", case, False)
         instead.unavailable = f"{error.cause} {error.remedy}"
         return finish(instead, keep)
     if run is None:

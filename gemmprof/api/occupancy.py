@@ -11,7 +11,7 @@ from ..core.run import Run
 from ..core.settings import Case, Settings
 from ..hardware import occupancy as rules
 from ..hardware.gpu_table import known_gpu, normal_cc
-from ..measure.process import run_task
+from ..worker.process import run_task
 from .perf import checked, run_case
 from .sources import PICTURES, check_not_input, stored
 
@@ -88,8 +88,8 @@ def occupancy(
             "Over 48 KiB, shared memory must be dynamic, and the kernel must opt in."
         )
     if output:
-        from ..render import style
-        from ..render.occupancy_plot import draw_occupancy
+        from ..render.plots import style
+        from ..render.plots.occupancy_plot import draw_occupancy
 
         result.picture = style.save(draw_occupancy(result), output)
     return result

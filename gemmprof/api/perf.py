@@ -4,10 +4,10 @@ from typing import Any
 from ..core.run import Run
 from ..core.settings import Case
 from ..hardware.geometry import geometry
-from ..measure import perf_event
 from ..measure.ceilings import attach_ceilings
-from ..measure.process import run_task
+from ..measure.cpu import perf_event
 from ..study.tuned import with_tuned
+from ..worker.process import run_task
 from .programs import kernel_or_program, run_program
 
 

@@ -23,8 +23,8 @@ def plot(
     By default, every kind that the data allows. `output` is a folder, or the name of the first
     picture, after which the others are named. `kernel` keeps only some kernels.
     """
-    from ..render import style
-    from ..render.study_plots import KINDS
+    from ..render.plots import style
+    from ..render.plots.study_plots import KINDS
 
     wanted = [str(name).lower() for name in values(kind)] if kind else []
     for name in wanted:

@@ -12,8 +12,8 @@ from ..core.report import Chapter, Report
 from ..core.run import Run
 from ..core.settings import Case
 from ..core.storage import write_atomic
-from ..measure.process import run_task
 from ..readers.saved import saved_explanation
+from ..worker.process import run_task
 from .dump import capture
 from .explain import explain_case
 from .kernel_graphs import graphs_of, heat_from
@@ -66,11 +66,11 @@ def report(
     result.warnings = list(dict.fromkeys(result.warnings))
     result.command = _command(items, found, {"N": N} | given)
     if format == "md":
-        from ..render.report_markdown import markdown
+        from ..render.report.report_markdown import markdown
 
         result.text = markdown(result)
     else:
-        from ..render.report_page import page
+        from ..render.report.report_page import page
 
         result.text = page(result, chapters)
     result.path = str(write_atomic(output, result.text)) if output else None
@@ -89,7 +89,7 @@ def _measured(case: Case, format: str, warnings: list[str]) -> Chapter:
         return chapter
     try:
         if run.machine.gpu and run.machine.gpu.cc:
-            chapter.timeline = summarise(run_task("measure.profiled:trace", case, False))
+            chapter.timeline = summarise(run_task("measure.nvidia.profiled:trace", case, False))
         if run.backend in ("numba", "cuda", "triton"):
             made = capture(case)
             chapter.graphs = graphs_of(made, "sass" if made.gpu else "asm", run.kernel).graphs

@@ -50,8 +50,8 @@ def roofline(
     warnings += [f"{run.kernel}: {warning}" for run in runs[:20] for warning in run.warnings]
     result = analysis.roofline(runs, list(dict.fromkeys(warnings)))
     if output:
-        from ..render import style
-        from ..render.roofline_plot import draw_roofline
+        from ..render.plots import style
+        from ..render.plots.roofline_plot import draw_roofline
 
         result.picture = style.save(draw_roofline(result), output)
     return result

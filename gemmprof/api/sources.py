@@ -76,7 +76,7 @@ def gather(sources: Iterable[Any], shape: Mapping[str, Any]) -> Runs:
 def _read(path: Path) -> Runs:
     if path.suffix.lower() != ".ncu-rep" or not path.is_file():
         return read_runs(path)
-    from ..measure.ncu_report import read_report
+    from ..measure.nvidia.ncu_report import read_report
 
     return imported(Runs(runs=[imported_run(launch) for launch in read_report(path)]), path)
 

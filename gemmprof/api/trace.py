@@ -6,7 +6,7 @@ from ..core.errors import KernelError
 from ..core.settings import Case
 from ..core.storage import write_atomic
 from ..core.timeline import Timeline
-from ..measure.process import run_task
+from ..worker.process import run_task
 from .perf import checked
 from .programs import DEFAULT_KERNEL
 from .sources import PICTURES, check_not_input
@@ -26,7 +26,7 @@ def trace(
     """
     check_not_input(output, [kernel], (*PICTURES, ".json"))
     timeline = run_task(
-        "measure.profiled:trace", checked(Case.of(kernel, N, settings)), events_only
+        "measure.nvidia.profiled:trace", checked(Case.of(kernel, N, settings)), events_only
     )
     return finish(timeline, output)
 
@@ -36,8 +36,8 @@ def finish(timeline: Timeline, output: str | Path | None) -> Timeline:
         raise KernelError(f"{timeline.run.kernel} is wrong: {timeline.run.verification.detail}")
     summarise(timeline)
     if output and timeline.spans:
-        from ..render import style
-        from ..render.timeline_plot import chrome_trace, draw_timeline
+        from ..render.plots import style
+        from ..render.plots.timeline_plot import chrome_trace, draw_timeline
 
         path = Path(output)
         picture = path if path.suffix.lower() in PICTURES else path.with_suffix(".png")

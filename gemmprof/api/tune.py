@@ -9,11 +9,11 @@ from ..core.kernel import Params, Value
 from ..core.ranges import values
 from ..core.settings import Case
 from ..core.study import Tuning
-from ..measure.process import Worker, environment
-from ..measure.resolve import Resolved
+from ..loading.resolve import Resolved
 from ..study import tuned
 from ..study.plan import MOST_POINTS
 from ..study.search import SEARCH_SHARE, Proposer, final, search
+from ..worker.process import Worker, environment
 
 
 def tune(
@@ -54,7 +54,7 @@ def _space(
 ) -> tuple[dict[str, list[Value]], list[Params], Params | None]:
     """The values of each parameter, their valid combinations, and the default one if allowed."""
     timeout = case.settings.timeout
-    declared = worker.call("measure.resolve:search_space", case, timeout=timeout)
+    declared = worker.call("loading.resolve:search_space", case, timeout=timeout)
     spelling = {name.lower(): name for name in declared}
     given = {spelling.get(name.lower(), name): choices for name, choices in given.items()}
     space: dict[str, list[Value]] = declared | given
@@ -68,7 +68,7 @@ def _space(
     grid = [dict(zip(space, row, strict=True)) for row in itertools.product(*space.values())]
     cases = [case.but(params=one) for one in ({}, *grid)]
     plain: Resolved
-    plain, *resolved = worker.call("measure.resolve:resolve_all", cases, timeout=timeout)
+    plain, *resolved = worker.call("loading.resolve:resolve_all", cases, timeout=timeout)
     for name in given.keys() - resolved[0].given.keys():
         raise unknown(f"{case.kernel.name} parameter", name, plain.params)
     valid = [one for one, found in zip(grid, resolved, strict=True) if not found.invalid]

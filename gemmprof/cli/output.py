@@ -15,7 +15,7 @@ def working(logged: bool = False) -> Iterator[None]:
         with progress.listening(lambda step: logged and print(step, file=sys.stderr)):
             yield
         return
-    from ..render.terminal import console, text
+    from ..render.text.terminal import console, text
 
     with (
         console(stderr=True).status("starting", refresh_per_second=2) as status,
@@ -26,7 +26,8 @@ def working(logged: bool = False) -> Iterator[None]:
 
 def emit(document: Any, as_json: bool, *written: object) -> int:
     """Print the document, its warnings and the files written. Returns 3 if a tool was missing."""
-    from ..render import terminal, views
+    from ..render import views
+    from ..render.text import terminal
 
     if as_json:
         print(document.to_json())

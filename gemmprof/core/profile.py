@@ -16,6 +16,10 @@ class Traffic:
     store_misses: dict[str, float] = field(default_factory=dict)
     written_back: dict[str, float] = field(default_factory=dict)  # lines leaving each level
 
+    @property
+    def accesses(self) -> float:
+        return self.loads + self.stores
+
     def add(self, other: "Traffic") -> None:
         self.loads, self.stores = self.loads + other.loads, self.stores + other.stores
         self.bytes += other.bytes
@@ -38,6 +42,10 @@ class LineCounts:
     strides: dict[str, int] = field(
         default_factory=dict
     )  # by operand: bytes a step, where it skips
+
+    @property
+    def place(self) -> tuple[str, int]:
+        return self.file, self.line
 
     @property
     def lanes(self) -> int | None:

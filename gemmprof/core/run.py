@@ -11,6 +11,7 @@ from .kernel import Params, describe
 from .machine import Ceilings, Machine
 from .problem import Problem
 from .profile import Simulation
+from .rows import LEADING, SOURCE_SUFFIX, to_csv
 from .stats import median_interval
 from .storage import write_atomic
 
@@ -138,13 +139,48 @@ class Runs(Document):
     warnings: list[str] = field(default_factory=list)
 
     def to_pandas(self) -> Any:
-        from .rows import to_frame
+        import pandas
 
-        return to_frame(self.runs)
+        names, rows = self._table()
+        return pandas.DataFrame(rows, columns=names)
 
     def save(self, path: str | Path) -> Path:
         """As JSON, or as CSV with one run a row if the name ends in .csv."""
-        from .rows import to_csv
-
         is_csv = Path(path).suffix.lower() == ".csv"
-        return write_atomic(path, to_csv(self.runs)) if is_csv else super().save(path)
+        return write_atomic(path, to_csv(*self._table())) if is_csv else super().save(path)
+
+    def _table(self) -> tuple[list[str], list[dict[str, Any]]]:
+        """The columns, with settings before measurements, and a row for each run."""
+        rows = [_row(run) for run in self.runs]
+        names = dict.fromkeys(name for cells in rows for name in cells)
+        params = {name for run in self.runs for name in run.params}
+        settings = [name for name in names if name.removeprefix("param.") in params]
+        return list(dict.fromkeys([*LEADING, *settings, *names])), rows
+
+
+def _row(run: Run) -> dict[str, Any]:
+    problem, time = vars(run.problem) if run.problem else {}, run.time
+    low, high = (time and time.ci95_s) or (None, None)
+    known = problem | {"kernel": run.kernel, "backend": run.backend, "threads": run.threads}
+    cells = {name: known.get(name) for name in LEADING} | {
+        "vectorize": run.settings.get("vectorize"),
+        "status": run.status,
+        "verified": run.verification.passed,
+        "median_s": time and time.median_s,
+        "min_s": time and time.min_s,
+        "ci95_low_s": low,
+        "ci95_high_s": high,
+        "clock": time and time.clock,
+        "gflops": run.gflops,
+        "peak_share": run.peak_share,
+        "baseline_ratio": run.baseline and run.baseline.ratio,
+        "host": run.machine.host,
+        "gpu": run.machine.gpu and run.machine.gpu.name,
+        "error": run.error or run.verification.detail,
+    }
+    taken = {name.lower() for name in (*cells, "size", "name", "reps", "time")}
+    cells |= {f"param.{k}" if k.lower() in taken else k: v for k, v in run.params.items()}
+    for name, counter in run.counters.items():
+        whole = ", whole process" if counter.scope == "process" else ""
+        cells[name], cells[name + SOURCE_SUFFIX] = counter.value, counter.source + whole
+    return cells

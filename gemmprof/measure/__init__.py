@@ -1,1 +1,1 @@
-"""The worker process, and everything that is measured inside or around it."""
+"""The one measuring path: `path` in the parent, `session` in the worker."""

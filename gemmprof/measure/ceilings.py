@@ -11,7 +11,7 @@ from ..core.run import Run
 from ..core.storage import digest, read_cached, write_cached
 from ..hardware import cpu
 from ..hardware.gpu_table import peak_for
-from .process import Worker
+from ..worker.process import Worker
 
 # A verified kernel this little above a ceiling shows that the ceiling was measured at a bad
 # moment. Further above, it must be doing less work than is counted for it.

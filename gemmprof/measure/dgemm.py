@@ -10,14 +10,14 @@ import numba
 import numpy as np
 
 from .. import backends
+from ..checking.operands import check_memory
+from ..checking.verify import verify
 from ..core.dgemm import Dgemm
 from ..core.problem import Problem
 from ..core.run import Run, Timing
 from ..hardware import cpu, system
-from .blame import blaming
-from .operands import check_memory
-from .steps import marked, step
-from .verify import verify
+from ..worker.blame import blaming
+from ..worker.steps import marked, step
 
 
 def _elements(i: int, j: int) -> tuple[float, float]:

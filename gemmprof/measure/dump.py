@@ -15,10 +15,10 @@ from ..core.dumps import Capture
 from ..core.errors import InputError, UnavailableError
 from ..core.gpu import CompiledLaunch
 from ..core.settings import Case
-from .blame import blaming
-from .calls import intercepting
-from .prepare import mentions, operand_count, prepare
-from .steps import step
+from ..loading.prepare import mentions, operand_count, prepare
+from ..worker.blame import blaming
+from ..worker.steps import step
+from .cpu.calls import intercepting
 from .subject import Subject
 
 DEFAULT_CC = "9.0"

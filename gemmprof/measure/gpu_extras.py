@@ -13,8 +13,9 @@ from ..core.errors import UnavailableError
 from ..core.gpu import Copies, Transfers
 from ..core.run import Run
 from ..hardware.occupancy import theoretical_pct
-from . import cupti, nvml, threads
-from .steps import marked, step
+from ..worker.steps import marked, step
+from .cpu import threads
+from .nvidia import cupti, nvml
 from .subject import Subject
 
 LARGEST_CPU_FLOPS = 1e13  # a larger product would keep the CPU busy for minutes

@@ -18,11 +18,11 @@ from ..core.errors import KernelError
 from ..core.evidence import Evidence, Place
 from ..core.settings import Case
 from ..hardware.vectors import VECTOR_BYTES
-from . import perf_event, sampler
-from .loader import names_in, python_function, reachable
+from ..loading.loader import names_in, python_function, reachable
+from ..loading.prepare import operand_count
+from .cpu import perf_event, sampler
+from .cpu.simulate import Simulator, add_simulated
 from .perf import measure
-from .prepare import operand_count
-from .simulate import Simulator, add_simulated
 from .subject import Subject
 from .timing import Series, interleave
 

@@ -10,10 +10,11 @@ from ..core.reference import refer
 from ..core.run import Baseline, Counter, Run
 from ..core.settings import Case
 from ..hardware import system
-from . import gpu_extras, threads
-from .counters import Counters
+from ..worker.steps import step
+from . import gpu_extras
+from .cpu import threads
+from .cpu.counters import Counters
 from .record import finish_run, start_run
-from .steps import step
 from .subject import Subject
 from .timing import Series, interleave
 
@@ -24,7 +25,7 @@ _last: list[Subject] = []  # keeps the operands for the next point of a study
 def perf(case: Case) -> Run:
     run, subject = measure(case)
     if run.time and subject.on_host and case.settings.simulates:
-        from .simulate import add_simulated
+        from .cpu.simulate import add_simulated
 
         add_simulated(run, subject)
     derive(run.counters)

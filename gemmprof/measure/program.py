@@ -10,8 +10,8 @@ from ..core.errors import KernelError
 from ..core.run import Run, Timing
 from ..core.settings import Settings
 from ..hardware import system
-from .counters import Counters
-from .outside import run_program
+from ..worker.outside import run_program
+from .cpu.counters import Counters
 
 CLOCK = "whole-process"
 

@@ -10,7 +10,7 @@ from typing import Any
 from ..core.run import Run
 from ..core.settings import Case
 from ..core.stats import relative_width
-from .process import Worker, environment
+from ..worker.process import Worker, environment
 
 TIGHT = 0.01  # half-width of the interval of each ratio
 FEWEST_ROUNDS, ENOUGH_ROUNDS, MOST_ROUNDS = 6, 20, 400  # a 95% interval by ranks needs 6

@@ -9,9 +9,9 @@ from ..core.run import Run, Verification
 from ..core.settings import Settings
 from ..core.stats import relative_width
 from ..hardware import system
-from . import threads
-from .fingerprint import fingerprint
-from .job import chosen
+from ..loading.fingerprint import fingerprint
+from ..worker.job import chosen
+from .cpu import threads
 from .subject import Subject
 from .timing import Series
 

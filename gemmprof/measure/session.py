@@ -7,8 +7,8 @@ from ..core.derived import derive
 from ..core.run import Run
 from ..core.settings import Case
 from ..core.study import Candidate
-from . import threads
-from .counters import Counters
+from .cpu import threads
+from .cpu.counters import Counters
 from .perf import count
 from .record import finish_run, start_run
 from .subject import Subject
@@ -71,7 +71,7 @@ def finish(key: int) -> Run:
     if finish_run(run, series) and subject.on_host and settings.counters != "none":
         run.counters = count(series, Counters(settings.events))
         if settings.simulates:
-            from .simulate import add_simulated
+            from .cpu.simulate import add_simulated
 
             add_simulated(run, subject)
         derive(run.counters)

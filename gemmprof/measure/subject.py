@@ -11,18 +11,18 @@ import numpy as np
 
 from .. import backends
 from ..backends.base import Backend, Call
+from ..checking.operands import Operands
+from ..checking.verify import verify
 from ..compiler import hooks
 from ..core.kernel import Kernel
 from ..core.problem import Problem
 from ..core.run import Verification
 from ..core.settings import Case
-from . import threads
-from .blame import blaming
-from .loader import reachable
-from .operands import Operands
-from .prepare import operand_count, prepare, start_backend
-from .steps import marked, step
-from .verify import verify
+from ..loading.loader import reachable
+from ..loading.prepare import operand_count, prepare, start_backend
+from ..worker.blame import blaming
+from ..worker.steps import marked, step
+from .cpu import threads
 
 _operands: weakref.WeakValueDictionary[Any, Operands] = weakref.WeakValueDictionary()
 PARALLEL_LOAD = 1.2  # CPU time over wall time that shows a second thread at work

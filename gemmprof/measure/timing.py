@@ -9,8 +9,8 @@ from typing import Any
 
 from ..core.run import Timing, Verification
 from ..core.stats import relative_width
-from . import threads
-from .steps import marked, step
+from ..worker.steps import marked, step
+from .cpu import threads
 from .subject import Subject
 
 TIGHT = 0.01  # half-width of the median's interval at which to stop

@@ -8,7 +8,9 @@ from ..core.document import Document
 from ..core.graph import Graphs
 from ..core.report import Report
 from ..core.run import Run
-from . import html, terminal, views
+from . import views
+from .report import html
+from .text import terminal
 
 MOST_GRAPHS = 3
 
@@ -27,8 +29,8 @@ def bundle(document: Document) -> dict[str, str]:
     for figure in filter(None, getattr(document, "figures", {}).values() or figures):
         parts.append(html.png_image(figure, figure.get_suptitle()))
     if isinstance(document, Graphs):
-        from .graph_dot import to_dot
-        from .layout import lay_out
+        from .graphs.graph_dot import to_dot
+        from .graphs.layout import lay_out
 
         for graph in [graph for graph in document.graphs if not graph.helper][:MOST_GRAPHS]:
             parts.append(

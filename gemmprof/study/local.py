@@ -22,7 +22,7 @@ from ..core.errors import (
 from ..core.run import Run
 from ..hardware import system
 from ..measure.ceilings import attach_ceilings
-from ..measure.process import Worker, environment
+from ..worker.process import Worker, environment
 from .plan import Point
 
 

@@ -14,11 +14,11 @@ from ..core.reference import KernelRef
 from ..core.run import Run
 from ..core.settings import Case, Settings
 from ..core.storage import digest
-from ..measure.fingerprint import fingerprint
-from ..measure.job import chosen
-from ..measure.process import Worker
+from ..loading.fingerprint import fingerprint
+from ..loading.resolve import Resolved
 from ..measure.record import recorded_settings
-from ..measure.resolve import Resolved
+from ..worker.job import chosen
+from ..worker.process import Worker
 
 MOST_POINTS = 100_000
 AXES = ("vectorize", "dtype", "batch", "N", "M", "K", "threads")
@@ -99,7 +99,7 @@ def plan(by_kernel: Sequence[Sequence[Case]]) -> list[Point]:
     with Worker({}) as worker, progress.listening(lambda _: None):
         for cases in by_kernel:
             try:
-                task, timeout = "measure.resolve:resolve_all", cases[0].settings.timeout
+                task, timeout = "loading.resolve:resolve_all", cases[0].settings.timeout
                 resolved: list[Resolved] = worker.call(task, cases, timeout=timeout)
             except (KernelError, UnavailableError) as error:
                 failures.append(error)

@@ -15,8 +15,8 @@ from ..core.errors import GemmprofError, KernelError, UnavailableError, failure_
 from ..core.kernel import Params, Value, describe
 from ..core.settings import Case
 from ..core.study import Candidate, Tuning
-from ..measure.process import Worker
 from ..measure.race import FEWEST_ROUNDS, race
+from ..worker.process import Worker
 
 SEARCH_SHARE = 0.6  # of the budget; the rest is for the final
 FINALISTS = 5

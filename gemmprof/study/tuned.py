@@ -10,7 +10,7 @@ from ..core.settings import Case
 from ..core.storage import data_folder, digest, make_folder
 from ..core.study import Tuning
 from ..hardware import cpu
-from ..measure.fingerprint import fingerprint
+from ..loading.fingerprint import fingerprint
 from ..readers.saved import parse_json
 from ..readers.text import read_text
 

@@ -9,7 +9,7 @@ from gemmprof.analysis.context import Context
 from gemmprof.analysis.explain import explain
 from gemmprof.core.run import Timing
 from gemmprof.core.settings import Case
-from gemmprof.measure.process import run_task
+from gemmprof.worker.process import run_task
 
 # One test at a time would gather the same evidence in each process.
 pytestmark = pytest.mark.xdist_group("cpu rules")

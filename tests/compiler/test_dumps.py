@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 import gemmprof
 from gemmprof.compiler.diff import difference, pass_changes
 from gemmprof.compiler.parsers import read_dump
-from gemmprof.render.graph_dot import to_dot
+from gemmprof.render.graphs.graph_dot import to_dot
 
 pytestmark = pytest.mark.xdist_group("dumps")
 

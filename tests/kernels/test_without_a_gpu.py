@@ -8,7 +8,7 @@ import pytest
 
 import gemmprof
 from gemmprof.core.settings import Case
-from gemmprof.measure.process import Worker
+from gemmprof.worker.process import Worker
 
 pytestmark = pytest.mark.needs("ptxas", "nvdisasm")
 

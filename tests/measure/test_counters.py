@@ -10,9 +10,9 @@ from gemmprof.compiler.instrument import Site
 from gemmprof.core.derived import derive
 from gemmprof.core.run import Counter
 from gemmprof.hardware.geometry import geometry
-from gemmprof.measure import cache_kernel, perf_event
-from gemmprof.measure.cache_model import CacheModel
-from gemmprof.measure.counters import Counters, combine
+from gemmprof.measure.cpu import cache_kernel, perf_event
+from gemmprof.measure.cpu.cache_model import CacheModel
+from gemmprof.measure.cpu.counters import Counters, combine
 
 CACHE = "L1=48K:12,L2=1M:16"
 

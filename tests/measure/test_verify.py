@@ -3,10 +3,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from gemmprof.checking.operands import fill_random
+from gemmprof.checking.verify import verify
+from gemmprof.checking.weights import fill_quantized
 from gemmprof.core.problem import Problem
-from gemmprof.measure.operands import fill_random
-from gemmprof.measure.verify import verify
-from gemmprof.measure.weights import fill_quantized
 
 
 @pytest.mark.parametrize(

@@ -8,7 +8,7 @@ from matplotlib.figure import Figure
 import gemmprof
 from gemmprof.core.machine import Gpu, Machine
 from gemmprof.core.run import Counter
-from gemmprof.render.study_plots import KINDS
+from gemmprof.render.plots.study_plots import KINDS
 
 NAME = "_a$\\frac{<b>$"
 

@@ -1,0 +1,1 @@
+"""Diagnoses: one function a rule, and a file for each family."""

@@ -1,0 +1,1 @@
+"""Operands, the right answer, tolerances, and what a mismatch means."""

@@ -1,0 +1,1 @@
+"""From a reference to a callable, and to the ways in which it might be called."""

@@ -1,0 +1,1 @@
+"""Threads, counters, the sampler and the cache model."""

@@ -1,0 +1,177 @@
+"""The cache model's inner loop: set-associative, LRU, write-back and write-allocate.
+
+All state is one array of int64, so that instrumented code can call `drain` with one pointer. The
+array starts with the header below; `cache_model` lays out the rest.
+
+Past a budget only some sets are simulated. Sets do not affect one another, so those that remain
+behave exactly as in a full simulation, at every level and with no warming up.
+"""
+
+from typing import Any
+
+from numba import njit
+
+from ...compiler.instrument import SITE_SHIFT
+
+(
+    CURSOR,  # the address of the next free entry of the trace
+    TRACE_ADDRESS,
+    TRACE,  # from here on, capitals are places in the array
+    KEPT,
+    SITES,
+    STATS,
+    BY_CLASS,
+    LEVELS,
+    LINE_SHIFT,
+    PAD_SHIFT,  # insert a line every 2**this bytes, as if rows were padded; 62 for never
+    TIER,  # how many of the tiers of sets are still simulated
+    SEEN,
+    MODELLED,
+    STOP_AFTER,
+    HALFWAY_SEEN,
+    HALFWAY_MISSES,
+) = range(16)
+TIER_LIMITS, TIER_MASKS, TIER_OF_CLASS = 16, 20, 24  # a line's class is its number modulo 64
+RANGES = TIER_OF_CLASS + 64  # start and length of A, B and C
+GEOMETRY = RANGES + 6  # for each level and then the TLB: place, sets and ways
+TIERS, MOST_LEVELS, OPERANDS = 3, 4, 4
+HEADER = GEOMETRY + 3 * (MOST_LEVELS + 1)
+SIZE, STORE, LAST, STRIDE, VOTES, SITE_FIELDS = range(6)
+# For each site, tier and operand: accesses, TLB misses, then misses and write-backs by level.
+ACCESSES, TLB_MISSES, MISSES, WRITTEN = 0, 1, 2, 2 + MOST_LEVELS
+STAT_FIELDS = 2 + 2 * MOST_LEVELS
+
+ADDRESS = (1 << SITE_SHIFT) - 1
+PAGE_SHIFT = 12
+HIT = -1
+# Strides and operands are read off the start of each full trace, and later of every 17th.
+STRIDE_WINDOW, EVERY_WINDOW_UNTIL = 256, 1 << 22
+
+inline = njit(error_model="numpy", forceinline=True, no_cpython_wrapper=True, no_cfunc_wrapper=True)
+
+
+@inline
+def set_of(m: Any, level: int, line: int) -> tuple[int, int]:
+    sets, ways = m[GEOMETRY + 3 * level + 1], m[GEOMETRY + 3 * level + 2]
+    index = line & (sets - 1) if sets & (sets - 1) == 0 else line % sets
+    return m[GEOMETRY + 3 * level] + index * ways, ways
+
+
+@inline
+def touch(m: Any, level: int, line: int, dirty: int) -> int:
+    """Move a line to the front of its set. Returns HIT, or the tag (line, dirty bit) evicted."""
+    first, ways = set_of(m, level, line)
+    moving = line << 1 | dirty
+    if m[first] | 1 - dirty == moving | 1:  # already first, and dirty if it must be
+        return HIT
+    for way in range(first, first + ways):
+        moving, m[way] = m[way], moving
+        if moving >> 1 == line:
+            m[first] |= moving & 1
+            return HIT
+    return int(moving)
+
+
+@inline
+def write_back(m: Any, level: int, line: int, stats: int) -> None:
+    """A dirty line goes outward to the first level that holds it, or to memory."""
+    for outer in range(level + 1, m[LEVELS] + 1):
+        m[stats + WRITTEN + outer - 1] += 1
+        if outer < m[LEVELS]:
+            first, ways = set_of(m, outer, line)
+            for way in range(first, first + ways):
+                if m[way] >> 1 == line:
+                    m[way] |= 1
+                    return
+
+
+@inline
+def stats_of(m: Any, site: int, tier: int, address: int) -> int:
+    operand = OPERANDS - 1
+    for n in range(OPERANDS - 1):
+        if 0 <= address - m[RANGES + 2 * n] < m[RANGES + 2 * n + 1]:
+            operand = n
+    return int(m[STATS] + ((site * TIERS + tier) * OPERANDS + operand) * STAT_FIELDS)
+
+
+@inline
+def vote_on_strides(m: Any, count: int) -> None:
+    """Boyer and Moore's majority vote on each site's step from one access to the next."""
+    window = range(m[TRACE], m[TRACE] + min(count, STRIDE_WINDOW))
+    for at in window:
+        address, site = m[at] & ADDRESS, m[SITES] + (m[at] >> SITE_SHIFT) * SITE_FIELDS
+        if m[site + LAST] and address:
+            if m[site + VOTES] == 0:
+                m[site + STRIDE] = address - m[site + LAST]
+            m[site + VOTES] += 1 if m[site + STRIDE] == address - m[site + LAST] else -1
+        m[site + LAST] = address
+        m[stats_of(m, m[at] >> SITE_SHIFT, 0, address) + ACCESSES] += address != 0
+    for at in window:
+        m[m[SITES] + (m[at] >> SITE_SHIFT) * SITE_FIELDS + LAST] = 0
+
+
+@inline
+def model_lines(m: Any, count: int, mask: int) -> None:
+    shift, pad, trace, kept = m[LINE_SHIFT], m[PAD_SHIFT], m[TRACE], m[KEPT]
+    sites, end = m[SITES], kept
+    if pad < SITE_SHIFT:
+        for at in range(trace, trace + count):
+            m[at] += (m[at] & ADDRESS) >> pad << shift
+    # Without branches, keep the first and last byte of each access if they are in simulated lines.
+    for at in range(trace, trace + count):
+        first = m[at]
+        last = first + m[sites + (first >> SITE_SHIFT) * SITE_FIELDS + SIZE] - 1
+        m[end] = first
+        end += mask >> (first >> shift & 63) & 1
+        m[end] = last
+        end += mask >> (last >> shift & 63) & (first >> shift != last >> shift)
+    for at in range(kept, end):
+        address, site = m[at] & ADDRESS, m[at] >> SITE_SHIFT
+        line = address >> shift
+        evicted = touch(m, 0, line, m[sites + site * SITE_FIELDS + STORE]) if line else HIT
+        if evicted == HIT:
+            continue
+        stats, level = stats_of(m, site, m[TIER_OF_CLASS + (line & 63)], address), 0
+        while evicted != HIT:
+            m[stats + MISSES + level] += 1
+            m[m[BY_CLASS] + 64 * level + (line & 63)] += 1
+            if evicted & 1:
+                write_back(m, level, evicted >> 1, stats)
+            level += 1
+            evicted = touch(m, level, line, 0) if level < m[LEVELS] else HIT
+
+
+@inline
+def model_pages(m: Any, count: int, mask: int) -> None:
+    trace, kept = m[TRACE], m[KEPT]
+    end = kept
+    for at in range(trace, trace + count):
+        entry = m[at]
+        m[end] = entry
+        end += mask >> (entry >> PAGE_SHIFT & 63) & 1
+    for at in range(kept, end):
+        page = (m[at] & ADDRESS) >> PAGE_SHIFT
+        if page and touch(m, MOST_LEVELS, page, 0) != HIT:
+            tier = m[TIER_OF_CLASS + (page & 63)]
+            m[m[BY_CLASS] + 64 * MOST_LEVELS + (page & 63)] += 1
+            m[stats_of(m, m[at] >> SITE_SHIFT, tier, m[at] & ADDRESS) + TLB_MISSES] += 1
+
+
+def drain(m: Any) -> None:
+    count = (m[CURSOR] - m[TRACE_ADDRESS]) >> 3
+    m[CURSOR] = m[TRACE_ADDRESS]
+    m[SEEN] += count
+    if count == 0 or m[MODELLED] >= m[STOP_AFTER]:
+        return
+    if m[TIER] > 1 and m[MODELLED] >= m[TIER_LIMITS + m[TIER] - 1]:
+        m[TIER] -= 1
+    if m[HALFWAY_SEEN] == 0 and 2 * m[MODELLED] >= m[STOP_AFTER]:
+        m[HALFWAY_SEEN] = m[MODELLED]
+        for n in range(64):
+            m[HALFWAY_MISSES] += m[m[BY_CLASS] + n] * (m[TIER_OF_CLASS + n] == 0)
+    m[MODELLED] += count
+    if m[MODELLED] < EVERY_WINDOW_UNTIL or m[MODELLED] // count % 17 == 0:
+        vote_on_strides(m, count)
+    if m[PAD_SHIFT] >= SITE_SHIFT:
+        model_pages(m, count, m[TIER_MASKS + m[TIER] - 1])
+    model_lines(m, count, m[TIER_MASKS + m[TIER] - 1])

@@ -1,0 +1,170 @@
+"""Set up the cache model, feed it, and scale what it counted."""
+
+import math
+import os
+from collections.abc import Sequence
+from functools import cache
+from typing import Any
+
+import numba
+import numpy as np
+from numpy.typing import NDArray
+
+from ...compiler.instrument import SITE_SHIFT, SLACK, Runtime, Site
+from ...core.machine import Cache
+from ...core.stats import t_quantile
+from ...core.storage import cache_folder, digest
+from . import cache_kernel as k
+
+TRACE_ENTRIES = 1024  # small enough to stay in the real L1
+MOST_SITES, MOST_COUNTERS = 1 << 15, 1 << 18
+# The budget is in accesses rather than seconds, so that results repeat. All 64 classes of sets are
+# simulated at first, then 16, then 8; in the end the rest of the call is only counted.
+ALL_SETS_UNTIL, SIXTEEN_UNTIL, STOP_AFTER = 40_000_000, 500_000_000, 2_200_000_000
+LONG_FLOPS = 1 << 30  # such a call would drop the wider tiers anyway, so it skips them
+# The 8 cover every remainder of 8 and the 16 every remainder of 16, so that a pattern that repeats
+# with a power of two, such as the edges of tiles, is sampled in proportion.
+EIGHT = (0, 9, 18, 27, 36, 45, 54, 63)
+SIXTEEN = (*EIGHT, *(number ^ 40 for number in EIGHT))
+NEVER = 1 << 62
+
+
+@cache
+def _drain() -> Any:
+    signature = numba.void(numba.types.CPointer(numba.int64))
+    settings = sorted(item for item in os.environ.items() if item[0].startswith("NUMBA_"))
+    compiler = [item for item in settings if item[0] != "NUMBA_NUM_THREADS"]
+    numba.config.CACHE_DIR = str(cache_folder() / f"numba-{digest(compiler)}")
+    try:
+        return numba.cfunc(signature, error_model="numpy", cache=True)(k.drain)
+    except Exception:  # no cache folder can be written, or its files are damaged
+        return numba.cfunc(signature, error_model="numpy")(k.drain)
+
+
+class CacheModel:
+    """Its memory depends on the caches and on the kernel's code, never on the problem."""
+
+    def __init__(self, caches: Sequence[Cache], operands: Sequence[tuple[int, int]]) -> None:
+        self.caches, self.operands = list(caches), operands
+        sizes = {
+            k.TRACE: TRACE_ENTRIES + SLACK,
+            k.KEPT: 2 * (TRACE_ENTRIES + SLACK) + 1,
+            k.BY_CLASS: 64 * (k.MOST_LEVELS + 1),
+            k.SITES: (MOST_SITES + 1) * k.SITE_FIELDS,
+            k.STATS: (MOST_SITES + 1) * k.TIERS * k.OPERANDS * k.STAT_FIELDS,
+        }
+        levels = [*range(len(caches) - 1), k.MOST_LEVELS]
+        for level, one in zip(levels, caches, strict=True):
+            sizes[k.GEOMETRY + 3 * level] = one.bytes // one.line
+        self.m = m = np.zeros(
+            k.HEADER + sum(sizes.values()), np.int64
+        )  # untouched pages cost nothing
+        m[list(sizes)] = k.HEADER + np.cumsum([0, *sizes.values()])[:-1]
+        for level, one in zip(levels, caches, strict=True):
+            m[k.GEOMETRY + 3 * level + 1 :][:2] = one.bytes // one.line // one.ways, one.ways
+        m[k.CURSOR] = m[k.TRACE_ADDRESS] = m.ctypes.data + 8 * m[k.TRACE]
+        m[k.LEVELS], m[k.LINE_SHIFT] = len(caches) - 1, caches[0].line.bit_length() - 1
+        m[k.RANGES : k.RANGES + 6] = np.ravel(operands)
+        m[k.TIER_OF_CLASS : k.TIER_OF_CLASS + 64] = [
+            (n not in EIGHT) + (n not in SIXTEEN) for n in range(64)
+        ]
+        masks = [sum(1 << n for n in classes) for classes in (EIGHT, SIXTEEN, range(64))]
+        m[k.TIER_MASKS : k.TIER_MASKS + 3] = np.array(masks, np.uint64).view(np.int64)
+        self.counters = np.zeros(MOST_COUNTERS, np.int64)
+        limit = int(m[k.TRACE_ADDRESS]) + 8 * TRACE_ENTRIES
+        self.runtime = Runtime(
+            self.counters.ctypes.data, m.ctypes.data, limit, _drain().address, m.ctypes.data
+        )
+        self._sites = 0
+
+    def start(self, warm: bool, sample: bool, flops: int = 0, pad_every: int | None = None) -> None:
+        """Empty caches, or as a call before would have left them: A, B and then C touched."""
+        m = self.m
+        m[m[k.GEOMETRY] :] = 0
+        m[k.PAD_SHIFT] = pad_every.bit_length() - 1 if pad_every else 62
+        m[k.TIER], m[k.STOP_AFTER] = k.TIERS, NEVER
+        m[k.TIER_LIMITS : k.TIER_LIMITS + k.TIERS] = NEVER
+        spare = m[m[k.SITES] + MOST_SITES * k.SITE_FIELDS - k.SITE_FIELDS :]
+        for index, (start, length) in enumerate(self.operands if warm else ()):
+            spare[k.SIZE], spare[k.STORE] = 1, index == 2
+            first = start + max(0, length - 2 * self.caches[-2].bytes)
+            self.feed(np.arange(first, start + length, self.caches[0].line), MOST_SITES - 1)
+        self._stats()[:] = 0
+        self.counters[:] = self._by_class()[:] = 0
+        m[k.SEEN] = m[k.MODELLED] = m[k.HALFWAY_SEEN] = m[k.HALFWAY_MISSES] = 0
+        if sample:
+            separable = all(c.bytes // c.line // c.ways % 64 == 0 for c in self.caches)
+            m[k.STOP_AFTER] = STOP_AFTER if separable else SIXTEEN_UNTIL
+            if separable:
+                m[k.TIER_LIMITS + 1 : k.TIER_LIMITS + 3] = SIXTEEN_UNTIL, ALL_SETS_UNTIL
+                m[k.TIER] -= (flops > LONG_FLOPS) + (flops > 8 * LONG_FLOPS)
+
+    def describe(self, sites: Sequence[Site]) -> None:
+        self._sites = len(sites)
+        table = self._site_table()
+        table[:, k.SIZE], table[:, k.STORE] = [s.size for s in sites], [s.store for s in sites]
+
+    def feed(self, addresses: NDArray[np.int64], site: int) -> None:
+        for start in range(0, len(addresses), TRACE_ENTRIES):
+            part = addresses[start : start + TRACE_ENTRIES]
+            self.m[self.m[k.TRACE] :][: len(part)] = part + (site << SITE_SHIFT)
+            self.m[k.CURSOR] += 8 * len(part)
+            self.flush()
+
+    def flush(self) -> None:
+        function = _drain().ctypes
+        function(self.m.ctypes.data_as(function.argtypes[0]))
+
+    def _site_table(self) -> NDArray[np.int64]:
+        return self.m[self.m[k.SITES] :][: self._sites * k.SITE_FIELDS].reshape(-1, k.SITE_FIELDS)
+
+    def _stats(self) -> NDArray[np.int64]:
+        shape = (self._sites, k.TIERS, k.OPERANDS, k.STAT_FIELDS)
+        return self.m[self.m[k.STATS] :][: math.prod(shape)].reshape(shape)
+
+    @property
+    def _classes(self) -> Sequence[int]:
+        return (EIGHT, SIXTEEN, range(64))[int(self.m[k.TIER]) - 1]
+
+    @property
+    def share_of_sets(self) -> float:
+        return len(self._classes) / 64
+
+    @property
+    def share_of_call(self) -> float:
+        return float(self.m[k.MODELLED] / self.m[k.SEEN]) if self.m[k.SEEN] else 1.0
+
+    def totals(self) -> NDArray[np.float64]:
+        """By site, operand and field, scaled to all sets and the whole call."""
+        kept = self._stats()[:, : self.m[k.TIER]].sum(axis=1)
+        return np.asarray(kept / self.share_of_sets / self.share_of_call)
+
+    def strides(self) -> list[int | None]:
+        """Each site's usual step, where it has one."""
+        return [int(row[k.STRIDE]) if row[k.VOTES] > 2 else None for row in self._site_table()]
+
+    def _by_class(self) -> NDArray[np.int64]:
+        return self.m[self.m[k.BY_CLASS] :][: 64 * (k.MOST_LEVELS + 1)].reshape(-1, 64)
+
+    def errors(self) -> dict[str, float]:
+        """By level, the relative error to expect at 95%; empty if nothing was sampled."""
+        if self.share_of_sets == 1 and self.share_of_call == 1:
+            return {}
+        levels = [*range(len(self.caches) - 1), k.MOST_LEVELS]
+        return {one.name: self._error(n) for n, one in zip(levels, self.caches, strict=True)}
+
+    def _error(self, level: int) -> float:
+        """From the spread between the sets, plus any drift over the part that was simulated."""
+        by_class = self._by_class()
+        counts, error = by_class[level, list(self._classes)], 0.0
+        if counts.any():
+            spread = (
+                counts.std(ddof=1)
+                / counts.mean()
+                * math.sqrt((1 - self.share_of_sets) / len(counts))
+            )
+            error = float(t_quantile(len(counts) - 1) * spread)
+        if self.share_of_call < 1 and (misses := by_class[0, list(EIGHT)].sum()):
+            early = self.m[k.HALFWAY_MISSES] / max(1, self.m[k.HALFWAY_SEEN])
+            error += float(abs(early / (misses / self.m[k.MODELLED]) - 1))
+        return error

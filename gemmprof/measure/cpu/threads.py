@@ -1,0 +1,62 @@
+"""Thread counts, pinning, and waiting for idle thread pools."""
+
+import contextlib
+import os
+import time
+from collections.abc import Sequence
+from functools import cache
+from typing import Any
+
+from threadpoolctl import ThreadpoolController
+
+from ...core.errors import InputError, UnavailableError
+from ...hardware import cpu
+
+ALLOWED = cpu.allowed()  # before any pinning
+USABLE = cpu.usable()
+LONGEST_SPIN_S = 0.4
+
+
+@cache
+def _pools() -> Any:
+    import numpy  # noqa: F401  (loads the BLAS)
+
+    return ThreadpoolController().select(user_api="blas")
+
+
+def find_pools() -> None:
+    """Look again: a kernel may have loaded another BLAS."""
+    _pools.cache_clear()
+
+
+def thread_ids() -> list[int]:
+    return [int(name) for name in os.listdir("/proc/self/task")]
+
+
+def use(count: int, pin: bool | Sequence[int]) -> None:
+    """Run Numba and BLAS on `count` threads, on the pinned CPUs if there are any."""
+    import numba
+
+    numba.set_num_threads(count)
+    _pools().limit(limits=count)
+    if not hasattr(os, "sched_setaffinity"):
+        if pin:
+            raise UnavailableError("This system cannot pin threads.", "Leave out --pin.")
+        return
+    cpus = ALLOWED if not pin else ALLOWED[:count] if pin is True else list(pin)
+    if outside := sorted(set(cpus) - set(ALLOWED)):
+        raise InputError(f"Cannot pin to CPU {outside[0]}.", f"Choose from {sorted(ALLOWED)}.")
+    if set(cpus) != os.sched_getaffinity(0):
+        for thread in thread_ids():
+            with contextlib.suppress(ProcessLookupError):
+                os.sched_setaffinity(thread, cpus)
+
+
+def settle() -> None:
+    """Wait until no other thread spins: OpenBLAS and OpenMP do for a while after each call."""
+    deadline = time.perf_counter() + LONGEST_SPIN_S
+    while time.perf_counter() < deadline:
+        before = time.process_time()
+        time.sleep(0.012)  # another thread's time is booked at the scheduler's tick
+        if time.process_time() - before < 0.002:
+            return

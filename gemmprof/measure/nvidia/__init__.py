@@ -1,0 +1,1 @@
+"""CUPTI, NVML, Nsight Compute and Nsight Systems."""

@@ -1,0 +1,154 @@
+"""One run on one screen."""
+
+from rich.console import Console
+
+from ...core import units
+from ...core.derived import RATIOS
+from ...core.profile import Simulation
+from ...core.run import Counter, Run, Timing, Verification
+from .gpu_text import gpu_summary
+from .terminal import facts, table, text
+
+# These are in the JSON only, to keep a run to one screen.
+JSON_ONLY = (
+    "L1-bytes",
+    "L2-bytes",
+    "L3-bytes",
+    "L4-bytes",
+    "L1-dcache-store-misses",
+    "L2-store-misses",
+    "LLC-store-misses",
+    "dTLB-store-misses",
+    "llvm-instructions",
+)
+
+
+def heading(run: Run) -> str:
+    threads = units.plural(run.threads, "thread") if run.threads else None
+    device = run.machine.gpu.name if run.machine.gpu else threads
+    notes = [name for name in ("cold", "pin") if run.settings.get(name)] + ["tuned"] * run.tuned
+    return ", ".join(str(part) for part in (run.label, run.problem, device, *notes) if part)
+
+
+def verdict(check: Verification) -> str:
+    if check.passed is None:
+        return "unverified" + (f": {check.detail}" if check.detail else "")
+    error = "" if check.error is None else f"error {check.error:.1e}, allowed {check.tolerance:.1e}"
+    if check.passed:
+        return f"correct: {error} ({check.method})"
+    return f"WRONG: {check.detail}" + (f" ({error})" if error else "")
+
+
+def interval(time: Timing) -> str:
+    return " to ".join(map(units.seconds, time.ci95_s)) if time.ci95_s else "none"
+
+
+def timing(time: Timing) -> str:
+    parts = [f"{units.seconds(time.median_s)} median"]
+    if time.ci95_s:
+        parts.append(f"95% interval {interval(time)}")
+    if time.samples_s:
+        calls = f" of {time.calls_per_sample} calls" if time.calls_per_sample > 1 else ""
+        parts.append(units.plural(len(time.samples_s), "sample") + calls)
+    return ", ".join(parts) + (f" ({time.clock} clock)" if time.clock else "")
+
+
+def speed(run: Run) -> str | None:
+    if not run.gflops or run.replayed:
+        return None
+    line = f"{units.figure(run.gflops)} GFLOP/s"
+    if (
+        run.problem
+        and run.time
+        and (run.problem.op == "add" or 1 in (run.problem.M, run.problem.N))
+    ):
+        line += f", {units.figure((run.least_bytes or 0) / run.time.median_s / 1e9)} GB/s"
+    if run.peak_share and run.ceilings:
+        peak = units.figure(run.ceilings.compute_gflops)
+        line += f", {units.percent(run.peak_share)} of the measured peak ({peak} GFLOP/s)"
+    return line
+
+
+def counter_value(name: str, counter: Counter) -> str:
+    value = counter.value
+    if value is None:
+        return "unavailable"
+    if name.endswith(("-clock", "-duration")):
+        return units.seconds(value)
+    if name.endswith("bytes"):
+        return units.size(value)
+    return units.percent(value) if name.endswith("-rate") else units.count(value)
+
+
+def counter_source(counter: Counter) -> str:
+    notes: list[str] = [counter.source]
+    if counter.error:
+        notes.append(f"±{units.percent(counter.error)}")
+    if counter.running:
+        notes.append(f"(scaled from {units.percent(counter.running)})")
+    return " ".join(notes) + (", whole process" if counter.scope == "process" else "")
+
+
+def summary(run: Run) -> list[tuple[str, object]]:
+    colour = {True: "green", False: "bold red", None: "yellow"}[run.verification.passed]
+    peer = run.baseline
+    return [
+        ("result", text(verdict(run.verification), colour)),
+        ("time", run.time and timing(run.time)),
+        ("speed", speed(run)),
+        (
+            f"vs {peer.kernel}" if peer else "",
+            peer
+            and f"{units.figure(peer.ratio)} of its speed ({units.figure(peer.gflops)} GFLOP/s)",
+        ),
+        ("compile", run.compile_s and f"{units.seconds(run.compile_s)}, not counted above"),
+        *gpu_summary(run),
+    ]
+
+
+def show_run(out: Console, run: Run) -> None:
+    out.print(text(heading(run), "bold"))
+    show_summary(out, run)
+    show_counters(out, run)
+
+
+def show_summary(out: Console, run: Run) -> None:
+    out.print(facts(summary(run)))
+
+
+def show_counters(out: Console, run: Run) -> None:
+    cells = [
+        (name, counter_value(name, counter), text(counter_source(counter), "dim"))
+        for name, counter in run.counters.items()
+        if counter.value is not None and name not in JSON_ONLY
+    ]
+    if cells:
+        across = 2 if out.width >= 100 and len(cells) > 6 else 1
+        height = -(-len(cells) // across)
+        rows = [[c for cell in cells[row::height] for c in cell] for row in range(height)]
+        out.print()
+        whole = any(counter.scope == "process" for counter in run.counters.values())
+        out.print(table(("counter", ">total" if whole else ">per call", "source") * across, rows))
+    missing: dict[str, list[str]] = {}
+    for name, counter in run.counters.items():
+        if counter.value is None and name not in RATIOS:
+            missing.setdefault(counter.reason or "no reason given", []).append(name)
+    if run.simulation:
+        out.print(text(simulation_note(run.simulation), "dim"))
+    for reason, names in missing.items():
+        out.print(text(f"Not measured: {', '.join(names)}: {reason}.", "dim"))
+
+
+def simulation_note(simulation: Simulation) -> str:
+    caches = ", ".join(f"{c.name} {units.size(c.bytes)}" for c in simulation.caches[:-1])
+    note = f"Simulated: {simulation.start} {caches}, one thread, no prefetch, virtual addresses."
+    if simulation.errors:
+        part = f" over the first {units.percent(simulation.share_of_call)} of the call"
+        note += (
+            f" Sampled {units.percent(simulation.share_of_sets)} of the sets"
+            f"{part * (simulation.share_of_call < 1)} and scaled; expect "
+            f"±{units.percent(simulation.errors['L1'])} in L1."
+        )
+    return note + (
+        f" Opaque, so not counted: {', '.join(simulation.opaque)}." if simulation.opaque else ""
+    )

@@ -1,0 +1,1 @@
+"""The process in which kernels run, and the parent's side of it."""

@@ -1,0 +1,142 @@
+"""The parent's side of a worker process: start it, give it tasks, and outlive its crashes."""
+
+import contextlib
+import os
+import pickle
+import queue
+import signal
+import subprocess
+import sys
+import threading
+from collections.abc import Mapping
+from typing import Any, Self
+
+from ..core import progress
+from ..core.errors import GemmprofError, KernelError, KernelTimeoutError, StoppedError
+from ..core.settings import Case
+from ..hardware import cpu
+
+# -P keeps the current folder, which may hold a folder named gemmprof, off the import path.
+WORKER = (sys.executable, "-P", "-m", "gemmprof.worker")
+START_S = 120.0  # imports and gemmprof's own steps do not count against a short --timeout
+FROM_OUTSIDE = ("SIGTERM", "SIGKILL", "SIGHUP", "SIGINT", "SIGUSR1", "SIGUSR2")
+CRASH_HINTS = {
+    "SIGSEGV": "The usual cause is an index out of bounds: try --boundscheck on.",
+    "SIGABRT": "The usual cause is a write out of bounds: try --boundscheck on.",
+    "SIGKILL": "The system probably ran out of memory: try a smaller --N.",
+    "SIGILL": "It uses instructions that this CPU lacks: unset NUMBA_CPU_NAME and _FEATURES.",
+}
+
+
+def environment(*cases: Case) -> dict[str, str]:
+    """The variables that a worker for these cases needs. They agree on the compiler's settings."""
+    most = max([cpu.usable(), *(case.settings.threads or 1 for case in cases)])
+    pools = ("NUMBA_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "OMP_NUM_THREADS")
+    return dict.fromkeys(pools, str(most)) | (cases[0].settings.environment if cases else {})
+
+
+class Worker:
+    """Runs tasks, named 'module:function' within gemmprof, one at a time in another process.
+
+    The process starts with the first task, and again after a failure has ended it.
+    """
+
+    def __init__(self, env: Mapping[str, str]) -> None:
+        self.env = dict(env)
+        if sys.getfilesystemencoding() == "ascii":  # compilers need to open any file by name
+            self.env["PYTHONUTF8"] = "1"
+        self._process: subprocess.Popen[bytes] | None = None
+        self._inbox: queue.SimpleQueue[tuple[str, Any]] = queue.SimpleQueue()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def call(self, task: str, *args: Any, timeout: float = START_S) -> Any:
+        """The task's result. `timeout` bounds each step that runs the kernel, not the whole."""
+        try:
+            return self._call(task, args, timeout)
+        except BaseException:
+            self.close()  # after an error its memory, or its GPU context, cannot be trusted
+            raise
+
+    def _call(self, task: str, args: tuple[Any, ...], timeout: float) -> Any:
+        process = self._process or self._start()
+        assert process.stdin
+        with contextlib.suppress(OSError):  # a dead worker is reported below
+            process.stdin.write(pickle.dumps((task, args)))
+            process.stdin.flush()
+        step, limit = "starting", max(timeout, START_S)
+        while True:
+            try:
+                kind, value = self._inbox.get(timeout=limit)
+            except queue.Empty:
+                raise KernelTimeoutError(
+                    f"Timed out after {limit:g} s while {step}.",
+                    "If the kernel is slow rather than stuck, raise --timeout or lower --N.",
+                ) from None
+            if kind == "result":
+                return value
+            if kind == "error":
+                raise value
+            if kind == "ended":
+                raise _death(process.wait(), step)
+            step, limit = value, timeout if kind == "kernel" else max(timeout, START_S)
+            progress.say(step)
+
+    def _start(self) -> subprocess.Popen[bytes]:
+        # Its own session, so that Ctrl-C reaches only us, and ending it ends its children too.
+        process = subprocess.Popen(
+            WORKER,
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            env=os.environ | self.env,
+            start_new_session=True,
+        )
+        self._process, self._inbox = process, queue.SimpleQueue()
+        threading.Thread(target=_relay, args=(process.stdout, self._inbox), daemon=True).start()
+        return process
+
+    def close(self) -> None:
+        process, self._process = self._process, None
+        if process is not None:
+            end_group(process)
+            with contextlib.suppress(OSError):
+                assert process.stdin
+                process.stdin.close()
+
+
+def end_group(process: subprocess.Popen[Any]) -> None:
+    """End a process that we started in its own session, and whatever it started."""
+    if hasattr(os, "killpg"):
+        with contextlib.suppress(ProcessLookupError, PermissionError):
+            os.killpg(process.pid, signal.SIGKILL)
+    else:
+        process.kill()
+    process.wait()
+
+
+def run_task(task: str, case: Case, *args: Any) -> Any:
+    """One task on one case, in a worker of its own."""
+    with Worker(environment(case)) as worker:
+        return worker.call(task, case, *args, timeout=case.settings.timeout)
+
+
+def _relay(pipe: Any, inbox: queue.SimpleQueue[tuple[str, Any]]) -> None:
+    with pipe, contextlib.suppress(Exception):
+        while True:
+            inbox.put(pickle.load(pipe))
+    inbox.put(("ended", None))
+
+
+def _death(status: int, step: str) -> GemmprofError:
+    if status >= 0:
+        return KernelError(
+            f"The process exited with status {status} while {step}.",
+            "A kernel must return rather than exit.",
+        )
+    name = signal.Signals(-status).name
+    kind = StoppedError if name in FROM_OUTSIDE else KernelError
+    return kind(f"Crashed with {name} while {step}.", CRASH_HINTS.get(name, ""))
