@@ -10,8 +10,8 @@ os.environ.pop("OPENBLAS_CORETYPE", None)
 from gemmprof import backends
 from gemmprof.core import catalogue
 from gemmprof.core.settings import Case
+from gemmprof.measure import session
 from gemmprof.measure.nvidia import cupti
-from gemmprof.measure.perf import measure
 
 
 def by_timeit(subject):
@@ -96,7 +96,9 @@ if __name__ == "__main__":
             settings = {"baseline": False, "counters": "none", "threads": 1, "budget": 0.5}
             pairs = []
             for _ in range(9 if timer is by_timeit else 1):  # in turn, since a CPU's speed drifts
-                run, subject = measure(Case.of(kernel, N, settings))
+                session.open_case(Case.of(kernel, N, settings), 0, False)
+                session.time_alone(0)
+                run, subject = session.finish(0), session.opened[0].series.subject
                 pairs.append((run.time.median_s, timer(subject)))
             ours, theirs = sorted(pairs, key=lambda pair: pair[0] / pair[1])[len(pairs) // 2]
             name = timer.__name__.removeprefix("by_").replace("_", " ")

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 from .core import VERSION
 
 if TYPE_CHECKING:
+    kernels: Any
     from .api.cfg import cfg as cfg
     from .api.compare import compare as compare
     from .api.dgemm import dgemm as dgemm
@@ -28,6 +29,7 @@ if TYPE_CHECKING:
     from .api.sweep import sweep as sweep
     from .api.trace import trace as trace
     from .api.tune import tune as tune
+    from .core.convention import Convention as Convention
     from .core.errors import GemmprofError as GemmprofError
     from .core.errors import InputError as InputError
     from .core.errors import KernelError as KernelError
@@ -42,6 +44,41 @@ if TYPE_CHECKING:
     from .core.settings import Settings as Settings
 
 __version__ = VERSION
+__all__ = [
+    "Convention",
+    "Counter",
+    "GemmprofError",
+    "InputError",
+    "KernelError",
+    "KernelTimeoutError",
+    "Param",
+    "Problem",
+    "Run",
+    "Runs",
+    "Settings",
+    "UnavailableError",
+    "cfg",
+    "compare",
+    "dgemm",
+    "doctor",
+    "dump",
+    "explain",
+    "kernel",
+    "kernels",
+    "load",
+    "machine",
+    "matmul",
+    "ncu",
+    "nsys",
+    "occupancy",
+    "perf",
+    "plot",
+    "report",
+    "roofline",
+    "sweep",
+    "trace",
+    "tune",
+]
 
 _HOMES = {
     "api.cfg": ["cfg"],
@@ -63,6 +100,7 @@ _HOMES = {
     "api.perf": ["perf"],
     "api.report": ["report"],
     "api.roofline": ["roofline"],
+    "core.convention": ["Convention"],
     "core.errors": [
         "GemmprofError",
         "InputError",
@@ -88,4 +126,4 @@ def __getattr__(name: str) -> Any:
 
 
 def __dir__() -> list[str]:
-    return sorted([*_MODULE_OF, "kernels", "__version__"])
+    return [*__all__, "__version__"]

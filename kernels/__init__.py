@@ -7,9 +7,9 @@ from typing import Any
 
 class _Ladder(ModuleType):
     def __call__(self) -> Any:
-        from gemmprof.api.kernels import kernels
+        from gemmprof.toolbox import list_kernels
 
-        return kernels()
+        return list_kernels()
 
 
 sys.modules[__name__].__class__ = _Ladder

@@ -2,8 +2,8 @@
 
 from typing import Any
 
-from gemmprof.core.kernel import Dims, Param, Params
-from gemmprof.core.problem import Problem
+from gemmprof import Param, Problem
+from gemmprof.toolbox import Dims, Params
 
 
 def blocks(size: int, block: int) -> int:
@@ -23,5 +23,6 @@ SQUARE_TILES: dict[str, Any] = {
     "params": {"TILE": Param(space=(8, 16, 32), minimum=1)},
     "dtypes": ("float32", "float64"),
     "overwrites": True,
+    "contiguous": True,
     "batched": True,
 }

@@ -13,6 +13,7 @@ from gemmprof.core.problem import Problem
 from gemmprof.core.run import Run, Timing, Verification
 from gemmprof.core.settings import Case
 from gemmprof.core.tools import find_all
+from gemmprof.measure import path
 from gemmprof.worker.process import Worker, environment
 
 ROOT = Path(__file__).parents[1]
@@ -116,7 +117,7 @@ def measure():
 
         def run(kernel, N, **settings):
             quick = {"reps": 2, "counters": "none", "baseline": False, "threads": 1}
-            return worker.call("measure.perf:perf", Case.of(kernel, N, quick | settings))
+            return path.measure(Case.of(kernel, N, quick | settings), worker)
 
         yield run
 

@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterable
 from functools import cached_property
 from typing import Any
 
+from .. import backends
 from ..core.evidence import Evidence, Finding, Place
 from ..core.profile import LineCounts
 
@@ -17,6 +18,7 @@ class Context:
         self.evidence, self.run = evidence, evidence.run
         assert self.run.problem and self.run.time
         self.problem, self.time = self.run.problem, self.run.time
+        self.stack = backends.stack(self.run.backend)
         simulation = self.run.simulation
         self.counts = {(c.file, c.line): c for c in simulation.lines} if simulation else {}
         self.shares, self.share_source = self._shares()
@@ -24,7 +26,7 @@ class Context:
     def _shares(self) -> tuple[dict[Place, float], str]:
         evidence = self.evidence
         weights, total = evidence.samples, sum(evidence.samples.values())
-        if self.run.backend == "numba":  # elsewhere, a line's samples include what it calls
+        if self.stack.instrumented:  # elsewhere, a line's samples include what it calls
             total += sum(evidence.elsewhere.values())
         if self.run.threads is None:
             source = f"hardware: {total:,.0f} warp samples from ncu"
@@ -48,6 +50,12 @@ class Context:
         total = sum(flops.values())
         places = [p for p in flops if total and flops[p] >= SIGNIFICANT * total and p[1]]
         return [self.counts[place] for place in sorted(places, key=lambda place: -flops[place])]
+
+    @property
+    def native_samples(self) -> float:
+        """Those that were taken by address, in the kernel's lines and outside them."""
+        own = sum(self.evidence.samples.values()) if self.stack.instrumented else 0
+        return own + sum(self.evidence.elsewhere.values())
 
     @cached_property
     def accesses(self) -> float:

@@ -22,9 +22,7 @@ def explain(evidence: Evidence) -> Explanation:
     findings = [finding for rule in rules for finding in rule(c)]
     result.findings = sorted(findings + ([peak] if peak else []), key=lambda finding: -finding.cost)
     result.lines, result.share_source = _lines(c), c.share_source
-    total = sum(evidence.elsewhere.values()) + sum(evidence.samples.values()) * (
-        c.run.backend == "numba"
-    )
+    total = c.native_samples
     largest = sorted(evidence.elsewhere.items(), key=lambda item: -item[1])
     result.elsewhere = {name: count / total for name, count in largest if count >= 0.01 * total}
     return result

@@ -5,7 +5,8 @@ import shlex
 from collections.abc import Mapping
 from typing import Any
 
-from ..core import catalogue, units
+from ..core import units
+from ..core.reference import names_code
 from ..core.report import Chapter, Verdict
 from ..core.run import Run
 from .roofline import place
@@ -16,7 +17,8 @@ SWITCHES = ("vectorize", "fastmath", "boundscheck")
 
 def flags(settings: Mapping[str, Any]) -> list[str]:
     words: list[str] = []
-    for name, value in settings.items():
+    for key, value in settings.items():
+        name = key.replace("_", "-")
         if name == "params":
             words += [word for k, v in value.items() for word in ("--param", f"{k}={v}")]
         elif name in SWITCHES and value is not None:
@@ -24,7 +26,7 @@ def flags(settings: Mapping[str, Any]) -> list[str]:
         elif value is True:
             words.append(f"--{name}")
         elif value is False:
-            words += [f"--no-{name}"] * (name in ("sample", "baseline"))
+            words += [f"--no-{name}"] if name in ("sample", "baseline", "flat") else []
         elif value is not None:
             many = isinstance(value, list | tuple)
             words += [f"--{name}", ",".join(map(str, value)) if many else str(value)]
@@ -34,7 +36,7 @@ def flags(settings: Mapping[str, Any]) -> list[str]:
 def command_for(run: Run) -> str | None:
     if "command" in run.settings:
         return f"gemmprof perf -- {run.settings['command']}"
-    nameable = run.kernel in catalogue.everything() or "." in run.kernel
+    nameable = names_code(run.kernel)
     if run.imported_from or not (run.problem and nameable):
         return None
     problem = run.problem

@@ -5,6 +5,7 @@ from ..compiler.loops import hottest, rank
 from ..compiler.parsers import read_dump
 from ..core.errors import InputError, unknown
 from ..core.graph import Graph, Graphs
+from ..core.options import documented
 from ..core.storage import check_output, slug
 from ..readers.text import read_text
 from ..render.graphs.layout import SUFFIXES, save_graph
@@ -17,6 +18,7 @@ DETAILS, VIEWS = (
 MOST_PICTURES = 20
 
 
+@documented
 def cfg(
     file: str | Path | None = None,
     output: str | Path | None = None,

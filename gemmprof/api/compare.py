@@ -1,40 +1,48 @@
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
+from typing import Any, Unpack
 
 from ..analysis import compare as analysis
 from ..analysis.roofline import labels
 from ..core import units
 from ..core.errors import InputError
+from ..core.options import Options, documented
 from ..core.run import Run
 from ..core.settings import Case
 from ..measure.race import race
-from .perf import checked, perf
-from .sources import check_params_used, listed, stored
+from .perf import perf, prepared
+from .sources import check_params_used, listed, saved_runs, told_apart
 
 
+@documented
 def compare(
-    *sources: Any, N: int = 1024, fail_if_slower: float | str | None = None, **settings: Any
+    *sources: Any,
+    N: int = 1024,
+    fail_if_slower: float | str | None = None,
+    **settings: Unpack[Options],
 ) -> analysis.Comparisons:
     """Compare kernels, measured in turn, or saved runs and studies. The first is the baseline.
 
     `fail_if_slower` is a percentage, such as 5 or "5%": `failed` is set when a candidate is slower
     with confidence and takes more than that much longer.
     """
-    items = [item for source in sources for item in listed(source)]
+    items = told_apart([item for source in sources for item in listed(source)])
     limit = _percentage(fail_if_slower)
     if len(items) < 2:
         raise InputError("compare needs two things.", "Give two kernels, or two files.")
-    found = [stored(item) for item in items]
+    found = [saved_runs(item) for item in items]
     result = analysis.Comparisons(comparisons=[], runs=[])
     given = {k: v for k, v in settings.items() if v is not None}
     if all(runs is None for runs in found):
-        _measure(result, [checked(Case.of(item, N, given | {"lenient": True})) for item in items])
+        _measure(result, [prepared(Case.of(item, N, given | {"lenient": True})) for item in items])
     else:
         _match(
             result,
             items,
-            [runs or _like(item, found, given) for item, runs in zip(items, found, strict=True)],
+            [
+                runs or _measure_on_same_problems(item, found, given)
+                for item, runs in zip(items, found, strict=True)
+            ],
         )
     result.warnings = list(dict.fromkeys(result.warnings))
     if limit is not None:
@@ -42,14 +50,21 @@ def compare(
             c for c in result.comparisons if c.verdict == "slower" and 1 / c.speedup > 1 + limit
         ]
         names = ", ".join(dict.fromkeys(c.candidate for c in slow))
-        result.failed |= bool(slow)
-        why = (
-            f"{names} slower by more than {units.percent(limit)}"
-            if slow
-            else "a kernel has no speed"
-        )
+        why = "a kernel has no speed"
+        if slow:
+            why = f"{names} slower by more than {units.percent(limit)}"
+        elif rougher := _less_accurate(result.runs):
+            why = f"{rougher} is less accurate than the baseline"
+        result.failed |= bool(slow or _less_accurate(result.runs))
         result.gate = f"failed: {why}" if result.failed else "passed"
     return result
+
+
+def _less_accurate(runs: list[Run]) -> str | None:
+    """A kernel that reaches only a narrower format's accuracy, where the first does better."""
+    rough = [run.kernel for run in runs if run.convention and run.convention.less_accurate]
+    first = runs[0].convention if runs else None
+    return rough[0] if rough and not (first and first.dtype) else None
 
 
 def _percentage(value: float | str | None) -> float | None:
@@ -80,12 +95,12 @@ def _measure(result: analysis.Comparisons, cases: list[Case]) -> None:
                 analysis.compare(first.run, entrant.run, (names[0], name), rounds)
             )
             result.warnings += analysis.differences(first.run, entrant.run)
-        result.warnings += [
-            w for w in entrant.run.warnings if not w.startswith(("The timing", "Calls got"))
-        ]
+        result.warnings += entrant.run.warnings_except("noise")  # the rounds have their own
 
 
-def _like(kernel: Any, found: list[list[Run] | None], settings: dict[str, Any]) -> list[Run]:
+def _measure_on_same_problems(
+    kernel: Any, found: list[list[Run] | None], settings: dict[str, Any]
+) -> list[Run]:
     """A kernel among files: run it on each problem of the first file."""
     runs = next(runs for runs in found if runs)
     shapes = dict.fromkeys((run.problem, run.threads) for run in runs if run.problem)

@@ -2,6 +2,7 @@ from .. import backends
 from ..core.dgemm import Dgemm
 from ..core.problem import positive
 from ..core.settings import Settings
+from ..measure import tasks
 from ..worker.process import Worker, environment
 
 
@@ -19,7 +20,6 @@ def dgemm(
     if accelerator and (obstacle := backends.obstacle("cuda")):
         raise obstacle
     with Worker(environment()) as worker:
-        result: Dgemm = worker.call(
-            "measure.dgemm:dgemm", *sizes, bool(accelerator), shownumpy, device, timeout=timeout
+        return worker.call(
+            tasks.dgemm, *sizes, bool(accelerator), shownumpy, device, timeout=timeout
         )
-    return result

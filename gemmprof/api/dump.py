@@ -1,14 +1,16 @@
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, Unpack
 
 from ..compiler.diff import difference, pass_changes
 from ..core.dumps import STAGES, Capture, Dump, Stage
 from ..core.errors import InputError, UnavailableError, unknown
+from ..core.options import Options, documented
 from ..core.settings import Case
 from ..core.storage import check_output, make_folder, write_atomic
 from ..hardware.gpu_table import normal_cc
-from ..worker.process import run_task
+from ..measure import tasks
+from ..measure.path import compile_only
 from .sources import listed
 
 ALIASES = {
@@ -20,6 +22,7 @@ ALIASES = {
 }
 
 
+@documented
 def dump(
     kernel: Any = "tiled",
     stage: str | Sequence[str] = "all",
@@ -30,7 +33,7 @@ def dump(
     all_functions: bool = False,
     passes: bool | str = False,
     diff: Any = None,
-    **settings: Any,
+    **settings: Unpack[Options],
 ) -> Dump:
     """Capture a kernel's compiler stages: into a folder, one stage into a file, or as text.
 
@@ -67,8 +70,7 @@ def dump(
 
 
 def capture(case: Case, cc: str | None = None, all_functions: bool = False) -> Capture:
-    made: Capture = run_task("measure.dump:dump", case, cc and normal_cc(cc), all_functions)
-    return made
+    return compile_only(tasks.dump, case, cc and normal_cc(cc), all_functions)
 
 
 def _stage_names(stage: str | Sequence[str]) -> list[str]:

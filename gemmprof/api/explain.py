@@ -1,29 +1,28 @@
 import linecache
 from dataclasses import replace
-from typing import Any
+from typing import Any, Unpack
 
 from ..analysis import explain as analysis
 from ..analysis.compare import compare
 from ..core.errors import GemmprofError
 from ..core.evidence import Evidence, Explanation, Trial
 from ..core.kernel import describe
+from ..core.options import Options, documented
 from ..core.settings import Case
-from ..measure.ceilings import attach_ceilings
+from ..measure.path import gather_evidence
 from ..measure.race import race
-from ..worker.process import run_task
-from .ncu import add_counters
-from .perf import checked
+from .perf import prepared
 
 
+@documented
 def explain(
-    kernel: Any = "tiled", N: int = 1024, try_changes: bool = False, **settings: Any
+    kernel: Any = "tiled", N: int = 1024, try_changes: bool = False, **settings: Unpack[Options]
 ) -> Explanation:
     """Which lines are slow, why, and what to change.
 
     With `try_changes`, each change that needs no edit is run, verified and timed beside the kernel.
     """
-    case = checked(Case.of(kernel, N, settings))
-    result = explain_case(case)
+    case, result = explain_case(prepared(Case.of(kernel, N, settings)))
     trials: dict[str, Trial] = {}
     for finding in result.findings if try_changes else ():
         if finding.change:
@@ -32,18 +31,16 @@ def explain(
     return result
 
 
-def explain_case(case: Case) -> Explanation:
-    evidence: Evidence = run_task("measure.inspect:evidence", case)
-    if evidence.run.time:
-        attach_ceilings(evidence.run)
-        if evidence.run.machine.gpu and evidence.run.machine.gpu.cc:
-            _add_gpu_lines(evidence, case)
-    return analysis.explain(evidence)
+def explain_case(case: Case) -> tuple[Case, Explanation]:
+    """The case comes back with its convention settled."""
+    case, evidence = gather_evidence(case)
+    if evidence.run.time and evidence.run.machine.gpu and evidence.run.machine.gpu.cc:
+        _add_gpu_lines(evidence)
+    return case, analysis.explain(evidence)
 
 
-def _add_gpu_lines(evidence: Evidence, case: Case) -> None:
+def _add_gpu_lines(evidence: Evidence) -> None:
     run = evidence.run
-    add_counters(run, case, lines=True)
     if not run.launches:
         evidence.no_samples = "ncu could not run, so uncoalesced and bank-conflict are not checked"
     for line in (line for launch in run.launches for line in launch.lines):

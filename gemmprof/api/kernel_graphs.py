@@ -11,6 +11,7 @@ from ..core.errors import InputError, UnavailableError
 from ..core.evidence import Explanation
 from ..core.graph import Graph, Graphs
 from ..core.settings import Case
+from ..measure import tasks
 from ..worker.process import run_task
 from .dump import capture
 
@@ -56,14 +57,14 @@ def graphs_of(made: Capture, level: str, name: str) -> Graphs:
 
 def _add_heat(graphs: list[Graph], case: Case, gpu: bool) -> None:
     if not gpu and graphs[0].level in ("llvm", "asm"):
-        executions = run_task("measure.inspect:executions", case)
+        executions = run_task(tasks.executions, case)
         for graph in graphs:
             counts = executions.get(graph.name, {})
             heat_by_block(graph, counts, "counted: share of the instructions executed")
         return
     from .explain import explain_case
 
-    heat_from(explain_case(case), graphs)
+    heat_from(explain_case(case)[1], graphs)
 
 
 def heat_from(found: Explanation, graphs: list[Graph]) -> None:

@@ -5,6 +5,7 @@ from ..core.inventory import MachineReport
 from ..core.problem import positive
 from ..hardware import cpu, system
 from ..hardware.gpu_table import KNOWN_GPUS, peak_gflops
+from ..measure import tasks
 from ..measure.ceilings import ceilings
 from ..worker.process import Worker
 
@@ -25,14 +26,13 @@ def machine(
         for dtype in ("float32", "float64")
         for count in counts
     ]
-    if not backends.obstacle("cupy"):
+    if not backends.obstacle(backends.CUDA_LIBRARY):
         with Worker({}) as worker:
-            report.machine = worker.call("measure.devices:describe", "cupy", device)
-            report.devices += worker.call("measure.devices:cuda_devices")
+            report.machine, report.devices = worker.call(tasks.cuda_machine, device)
         report.ceilings.append(ceilings(report.machine, "float32", None, device, refresh))
     if not backends.obstacle("opencl"):
         with Worker({}) as worker:
-            report.devices += worker.call("measure.devices:opencl_devices")
+            report.devices += worker.call(tasks.opencl_devices)
     if handicap := system.blas_warning():
         report.warnings.append(handicap)
     return report

@@ -11,7 +11,7 @@ from ..backends.base import Binding
 from ..core import catalogue
 from ..core.errors import InputError
 from ..core.kernel import Kernel
-from ..core.problem import FORMATS, Problem, positive
+from ..core.problem import FORMATS, OPERATIONS, Problem, positive
 from ..core.settings import Settings
 
 _start = cache(backends.start)
@@ -33,7 +33,7 @@ def matmul(
     entry = catalogue.find(kernel)
     if FORMATS[entry.dtype].weight_bits:
         raise InputError(f"{kernel} takes quantised weights.", "Choose another kernel.")
-    if entry.op == "add":
+    if not OPERATIONS[entry.op].sums:
         raise InputError(f"{kernel} is not a matrix product.", "Choose another kernel.")
     A, B = (array if _on_gpu(array) else np.asarray(array) for array in (A, B))
     shape, dtype = _check(A, B, out)
@@ -70,7 +70,9 @@ def _on_gpu(array: Any) -> bool:
 def _binding(name: str, problem: Problem, params: tuple[tuple[str, Any], ...]) -> Binding:
     entry, settings = catalogue.find(name), Settings(params=dict(params))
     function = getattr(import_module(entry.module), entry.function)
-    kernel = Kernel(name, function, function.__gemmprof__, entry.backend)
+    kernel = Kernel(
+        name, function, function.__gemmprof__, entry.backend, backends.stack(entry.backend).dtypes
+    )
     return Binding(kernel, problem, kernel.resolve(problem, settings.params), settings)
 
 
@@ -102,7 +104,7 @@ def _limited(backend: str, threads: int | None) -> Iterator[None]:
     """Use that many threads for this call only."""
     if threads is None:
         yield
-    elif backend == "numba":
+    elif backends.stack(backend).instrumented:
         import numba
 
         before = numba.get_num_threads()

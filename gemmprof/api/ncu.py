@@ -2,16 +2,19 @@ import shlex
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import Any, Unpack
 
 from ..core.document import Document
 from ..core.errors import UnavailableError
-from ..core.run import Counter, Run
-from ..core.settings import Case, Settings
+from ..core.options import Options, documented
+from ..core.run import Run
+from ..core.settings import Settings
 from ..core.tools import find_all
+from ..measure import tasks
 from ..measure.nvidia import ncu as tool
+from ..measure.path import measure, settled
 from ..worker.outside import worker_command
-from .perf import checked, run_case
+from .perf import prepared
 from .programs import describe_program, kernel_or_program
 from .sources import check_not_input, listed
 
@@ -27,6 +30,7 @@ class NcuProfile(Document):
     warnings: list[str] = field(default_factory=list)
 
 
+@documented
 def ncu(
     kernel: Any = None,
     N: int | None = None,
@@ -40,29 +44,30 @@ def ncu(
     launch_skip: int | None = None,
     launch_count: int | None = None,
     print_command: bool = False,
-    **settings: Any,
+    **settings: Unpack[Options],
 ) -> NcuProfile:
     """Profile one call of a GPU kernel, or an outside `command`, with Nsight Compute.
 
     `output` keeps the .ncu-rep file.
     """
     case = kernel_or_program(kernel, command, N, settings)
-    case = case and checked(case)
+    case = case and prepared(case)
     names = [name for text in listed(metrics) for name in text.split(",")]
     choice = tool.Choice(set, listed(section), names, kernel_name, launch_skip, launch_count)
     keep = Path(str(output).removesuffix(".ncu-rep") + ".ncu-rep") if output else None
     check_not_input(keep, [kernel, *command])
-    target = worker_command("one_call", case, None) if case else command
+    target = worker_command(tasks.one_call, case, None) if case else command
     program = next(iter(find_all("ncu")), "ncu")
     line = tool.command(program, choice, keep or Path("report.ncu-rep"), target, case)
     variables = [
         f"{name}={value}" for name, value in (case.settings.environment if case else {}).items()
     ]
     result = NcuProfile(
-        command=shlex.join([*["env"] * bool(variables), *variables, *line]), requested=names
+        command=shlex.join(["env", *variables, *line] if variables else line), requested=names
     )
     if print_command:
         return result
+    case = case and settled(case)
     try:
         result.run, result.collection_s, printed = tool.profile(
             case, command, choice, keep, Settings.of(settings).timeout
@@ -70,20 +75,10 @@ def ncu(
     except UnavailableError as error:
         if not case:
             raise
-        result.run, result.unavailable = run_case(case), f"{error.cause} {error.remedy}"
+        result.run, result.unavailable = measure(case), f"{error.cause} {error.remedy}"
         result.warnings = result.run.warnings
         return result
     if not case:
         result.run = describe_program(result.run, command, N, settings, printed)
     result.report = str(keep) if keep and result.run.launches else None
     return result
-
-
-def add_counters(run: Run, case: Case, lines: bool = False) -> None:
-    """Give a timed GPU run ncu's counters, or say why it has none."""
-    try:
-        profiled, *_ = tool.profile(case, (), tool.Choice(lines=lines), None, case.settings.timeout)
-        tool.add_profile(run, profiled)
-    except UnavailableError as error:
-        run.counters["DRAM-bytes"] = Counter.missing(error.cause.rstrip("."))
-        run.warnings.append(f"No GPU counters: {error.cause} {error.remedy}")

@@ -1,18 +1,21 @@
 import shlex
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, Unpack
 
 from ..core.errors import InputError, UnavailableError
+from ..core.options import Options, documented
 from ..core.run import Run
 from ..core.settings import Settings
 from ..core.timeline import Timeline
 from ..core.tools import find_all
+from ..measure import tasks
 from ..measure.nvidia import nsys as tool
+from ..measure.path import settled
 from ..readers.nsys import read_spans
 from ..worker.outside import worker_command
 from ..worker.process import run_task
-from .perf import checked
+from .perf import prepared
 from .programs import describe_program, kernel_or_program
 from .sources import check_not_input
 from .trace import finish
@@ -20,6 +23,7 @@ from .trace import finish
 SOURCE = "hardware: Nsight Systems"
 
 
+@documented
 def nsys(
     kernel: Any = None,
     N: int | None = None,
@@ -27,7 +31,7 @@ def nsys(
     *,
     command: Sequence[str] = (),
     export: str | Path | None = None,
-    **settings: Any,
+    **settings: Unpack[Options],
 ) -> Timeline:
     """Trace a GPU kernel or an outside `command` with Nsight Systems, or summarise an `export`.
 
@@ -40,7 +44,7 @@ def nsys(
             Timeline(title=Path(export).name, source=SOURCE, spans=read_spans(Path(export))), keep
         )
     case = kernel_or_program(kernel, command, N, settings)
-    case = case and checked(case)
+    case = case and settled(prepared(case))
     try:
         run, spans, printed = tool.profile(
             case, command, Path(keep) if keep else None, Settings.of(settings).timeout
@@ -48,7 +52,7 @@ def nsys(
     except UnavailableError as error:
         if not case:
             raise
-        instead: Timeline = run_task("measure.nvidia.profiled:trace", case, False)
+        instead: Timeline = run_task(tasks.trace, case, False)
         instead.unavailable = f"{error.cause} {error.remedy}"
         return finish(instead, keep)
     if run is None:
@@ -72,7 +76,7 @@ def command_line(
     kernel: Any, N: int | None, output: str | Path, command: Sequence[str], **settings: Any
 ) -> str:
     case = kernel_or_program(kernel, command, N, settings)
-    target = worker_command("whole_use", case, None) if case else command
+    target = worker_command(tasks.whole_use, case, None) if case else command
     program = next(iter(find_all("nsys")), "nsys")
     return shlex.join(
         tool.command(program, _report_path(output).with_suffix(""), target, bool(case))

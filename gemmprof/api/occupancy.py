@@ -7,17 +7,20 @@ from ..analysis.occupancy import LaunchOccupancy, Occupancy, calculate
 from ..backends import driver
 from ..backends.launch import check_launch
 from ..core.errors import InputError
+from ..core.options import documented
 from ..core.run import Run
 from ..core.settings import Case, Settings
 from ..hardware import occupancy as rules
 from ..hardware.gpu_table import known_gpu, normal_cc
-from ..worker.process import run_task
-from .perf import checked, run_case
-from .sources import PICTURES, check_not_input, stored
+from ..measure import tasks
+from ..measure.path import compile_only, measure
+from .perf import prepared
+from .sources import PICTURES, check_not_input, saved_runs
 
 STATIC_SHARED_LIMIT = 48 << 10
 
 
+@documented
 def occupancy(
     kernel: Any = None,
     output: str | Path | None = None,
@@ -62,11 +65,11 @@ def occupancy(
 
     if kernel is None:
         launches = [_from_numbers(cc or driver.compute_capability(device), shape, registers)]
-    elif (runs := stored(kernel)) is not None:
+    elif (runs := saved_runs(kernel)) is not None:
         launches = _from_runs(runs, cc)
     else:
         launches = _from_kernel(
-            checked(Case.of(kernel, N, settings | {"block": block, "grid": grid})), cc
+            prepared(Case.of(kernel, N, settings | {"block": block, "grid": grid})), cc
         )
         shape = Settings()
     for launch in launches:
@@ -136,9 +139,9 @@ def _from_runs(runs: list[Run], cc: str | None) -> list[LaunchOccupancy]:
 
 
 def _from_kernel(case: Case, cc: str | None) -> list[LaunchOccupancy]:
-    target, compiled = run_task("measure.dump:compiled_launches", case, cc)
+    target, compiled = compile_only(tasks.compiled_launches, case, cc)
     if compiled is None:  # a library's kernel, which shows itself only by running
-        return _from_runs([run_case(case.but(baseline=False, reps=1))], cc)
+        return _from_runs([measure(case.but(baseline=False, reps=1))], cc)
     return [
         LaunchOccupancy(
             target,

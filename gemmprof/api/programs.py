@@ -92,10 +92,11 @@ def run_program(command: Sequence[str], N: int | None, settings: Mapping[str, An
     assert run.time
     run.set_time(run.time)
     if run.time.clock == CLOCK:
-        run.warnings.append(
+        run.warn(
+            "whole-process",
             "The time covers the whole process, with its start-up. For the product alone, have it "
-            'print {"gemmprof": {"N": 1024, "seconds": [0.01]}}.'
+            'print {"gemmprof": {"N": 1024, "seconds": [0.01]}}.',
         )
     if not run.problem:
-        run.warnings.append("Its shape is unknown, so it has no GFLOP/s. Give --N.")
+        run.warn("missing", "Its shape is unknown, so it has no GFLOP/s. Give --N.")
     return run

@@ -1,37 +1,41 @@
 import os
 import shlex
 from pathlib import Path
-from typing import Any
+from typing import Any, Unpack
 
+from .. import backends
 from ..analysis.best import fastest
 from ..analysis.roofline import labels
 from ..analysis.timeline import summarise
 from ..analysis.verdicts import flags, verdict
 from ..core.errors import GemmprofError, InputError, KernelError, failure_status, unknown
+from ..core.options import Options, documented
 from ..core.report import Chapter, Report
 from ..core.run import Run
 from ..core.settings import Case
 from ..core.storage import write_atomic
+from ..measure import tasks
 from ..readers.saved import saved_explanation
 from ..worker.process import run_task
 from .dump import capture
 from .explain import explain_case
 from .kernel_graphs import graphs_of, heat_from
-from .perf import checked
+from .perf import prepared
 from .roofline import with_ceilings
-from .sources import check_not_input, check_params_used, listed, stored
+from .sources import check_not_input, check_params_used, listed, saved_runs, told_apart
 
 FORMATS = ("html", "md")
 MOST_CHAPTERS = 12  # of stored runs; the table and the plots have the rest
 
 
+@documented
 def report(
     *sources: Any,
     kernel: Any = None,
     N: int | None = None,
     output: str | Path | None = None,
     format: str | None = None,
-    **settings: Any,
+    **settings: Unpack[Options],
 ) -> Report:
     """One self-contained HTML page, or a Markdown summary, of kernels, runs, studies and files.
 
@@ -44,20 +48,22 @@ def report(
     if not items:
         raise InputError("There is nothing to report on.", "Give --kernel, or files of runs.")
     check_not_input(output, items)
-    given = {name: value for name, value in settings.items() if value is not None}
+    given: dict[str, Any] = {name: value for name, value in settings.items() if value is not None}
     found = [
-        stored(item, given | {"N": N}) or Case.of(item, 1024 if N is None else N, given)
-        for item in items
+        saved_runs(item, given | {"N": N}) or Case.of(item, 1024 if N is None else N, given)
+        for item in told_apart(items)
     ]
     several = sum(isinstance(one, Case) for one in found) > 1
     result, chapters = Report(verdicts=[], runs=[]), list[Chapter]()
     for item, one in zip(items, found, strict=True):
         if isinstance(one, Case):
-            chapters.append(_measured(checked(one.but(lenient=several)), format, result.warnings))
+            chapters.append(
+                _measure_chapter(prepared(one.but(lenient=several)), format, result.warnings)
+            )
             result.runs.append(chapters[-1].run)
             result.failed |= chapters[-1].run.status != "ok"
         else:
-            chapters += _stored(item, one, result.warnings)
+            chapters += _chapters_of(item, one, result.warnings)
             result.runs += one
     if several and not result.failed:
         check_params_used(given.get("params", {}), result.runs)
@@ -77,9 +83,9 @@ def report(
     return result
 
 
-def _measured(case: Case, format: str, warnings: list[str]) -> Chapter:
+def _measure_chapter(case: Case, format: str, warnings: list[str]) -> Chapter:
     try:
-        found = explain_case(case)
+        case, found = explain_case(case)
     except KernelError as error:
         status = failure_status(error)
         run = Run(kernel=case.kernel.name, problem=case.problem(), status=status, error=str(error))
@@ -89,8 +95,8 @@ def _measured(case: Case, format: str, warnings: list[str]) -> Chapter:
         return chapter
     try:
         if run.machine.gpu and run.machine.gpu.cc:
-            chapter.timeline = summarise(run_task("measure.nvidia.profiled:trace", case, False))
-        if run.backend in ("numba", "cuda", "triton"):
+            chapter.timeline = summarise(run_task(tasks.trace, case, False))
+        if (stack := backends.stack(run.backend)).instrumented or stack.offline:
             made = capture(case)
             chapter.graphs = graphs_of(made, "sass" if made.gpu else "asm", run.kernel).graphs
     except GemmprofError as error:
@@ -99,15 +105,15 @@ def _measured(case: Case, format: str, warnings: list[str]) -> Chapter:
     return chapter
 
 
-def _stored(source: Any, runs: list[Run], warnings: list[str]) -> list[Chapter]:
+def _chapters_of(source: Any, runs: list[Run], warnings: list[str]) -> list[Chapter]:
     """Every run of a small file; of a study, each kernel's best on the largest problems."""
     if isinstance(source, str | os.PathLike) and (found := saved_explanation(Path(source))):
         return [Chapter(found.run, found)]
-    chosen = runs
+    shown = runs
     if len(runs) > MOST_CHAPTERS // 2:
         best = fastest(runs, lambda run: (run.problem, run.kernel)).values()
-        chosen = sorted(best, key=lambda run: (-(run.flops or 0), -(run.gflops or 0))) or runs
-    return [Chapter(with_ceilings(run, warnings)) for run in chosen[:MOST_CHAPTERS]]
+        shown = sorted(best, key=lambda run: (-(run.flops or 0), -(run.gflops or 0))) or runs
+    return [Chapter(with_ceilings(run, warnings)) for run in shown[:MOST_CHAPTERS]]
 
 
 def _command(items: list[Any], found: list[Any], settings: dict[str, Any]) -> str | None:
@@ -116,6 +122,6 @@ def _command(items: list[Any], found: list[Any], settings: dict[str, Any]) -> st
     words = [
         word
         for item, one in zip(items, found, strict=True)
-        for word in (*["--kernel"] * isinstance(one, Case), os.fspath(item))
+        for word in (["--kernel", os.fspath(item)] if isinstance(one, Case) else [os.fspath(item)])
     ]
     return shlex.join(["gemmprof", "report", *words, *flags(settings)])

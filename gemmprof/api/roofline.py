@@ -2,7 +2,7 @@ import re
 from dataclasses import replace
 from functools import cache
 from pathlib import Path
-from typing import Any
+from typing import Any, Unpack
 
 from .. import backends
 from ..analysis import roofline as analysis
@@ -10,18 +10,23 @@ from ..analysis.best import on_gpu
 from ..backends.driver import gpu_name
 from ..core.errors import KernelError
 from ..core.machine import Ceilings, Machine
+from ..core.options import Options, documented
 from ..core.run import Run
 from ..core.settings import Case
 from ..hardware import cpu, system
 from ..hardware.gpu_table import theoretical_ceilings
-from ..measure.ceilings import attach_ceilings, ceilings
-from .ncu import add_counters
-from .perf import checked, run_case
-from .sources import PICTURES, check_not_input, check_params_used, listed, stored
+from ..measure.ceilings import ceilings
+from ..measure.path import measure
+from .perf import prepared
+from .sources import PICTURES, check_not_input, check_params_used, listed, saved_runs, told_apart
 
 
+@documented
 def roofline(
-    kernel: Any = "tiled", N: int | None = None, output: str | Path | None = None, **settings: Any
+    kernel: Any = "tiled",
+    N: int | None = None,
+    output: str | Path | None = None,
+    **settings: Unpack[Options],
 ) -> analysis.Roofline:
     """Place kernels, runs or files of runs (one, or a list) under measured ceilings.
 
@@ -29,18 +34,18 @@ def roofline(
     """
     sources = listed(kernel)
     check_not_input(output, sources, PICTURES)
-    given = {name: value for name, value in settings.items() if value is not None}
+    given: dict[str, Any] = {name: value for name, value in settings.items() if value is not None}
     found = [
-        stored(source, given | {"N": N})
+        saved_runs(source, given | {"N": N})
         or Case.of(source, 1024 if N is None else N, {"baseline": False} | given)
-        for source in sources
+        for source in told_apart(sources)
     ]
     several = sum(isinstance(item, Case) for item in found) > 1
     runs: list[Run] = []
     warnings: list[str] = []
     for item in found:
         if isinstance(item, Case):
-            runs.append(_measured(item.but(lenient=several)))
+            runs.append(measure(prepared(item.but(lenient=several)), roofs=True))
         else:
             runs += [with_ceilings(run, warnings) for run in item]
     if several:
@@ -55,15 +60,6 @@ def roofline(
 
         result.picture = style.save(draw_roofline(result), output)
     return result
-
-
-def _measured(case: Case) -> Run:
-    run = run_case(case)
-    if run.time and run.machine.gpu and run.machine.gpu.cc and case.settings.counters == "auto":
-        add_counters(run, checked(case))
-    if run.time and not run.ceilings:
-        attach_ceilings(run)
-    return run
 
 
 def with_ceilings(run: Run, warnings: list[str]) -> Run:
@@ -85,9 +81,9 @@ def with_ceilings(run: Run, warnings: list[str]) -> Run:
             )
         threads = run.threads or (cpu.usable() if re.search("parallel|numpy", run.kernel) else 1)
         return replace(run, ceilings=_cpu_ceilings(dtype, threads))
-    if gpu and not gpu.cc and run.backend == "opencl":
-        return replace(run, ceilings=ceilings(run.machine, dtype, None))
-    if gpu and gpu.name == gpu_name(0) and not backends.obstacle("cupy"):
+    on_opencl = backends.stack(run.backend).memory == "opencl"
+    is_here = gpu and gpu.name == gpu_name(0) and not backends.obstacle(backends.CUDA_LIBRARY)
+    if gpu and (on_opencl or is_here):
         return replace(run, ceilings=ceilings(run.machine, dtype, None))
     return replace(run, ceilings=theoretical_ceilings(gpu, dtype) if gpu else None)
 

@@ -6,15 +6,13 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from ..core import catalogue
 from ..core.errors import InputError, unknown
-from ..core.reference import SOURCE_SUFFIXES
+from ..core.reference import SOURCE_SUFFIXES, names_code, refer_all, split_file
 from ..core.run import Run, Runs
 from ..core.settings import Settings
 from ..core.storage import check_output
 from ..readers import imported, read_runs
 from ..readers.ncu_metrics import imported_run
-from ..readers.sweep_table import ASSUMED
 
 SHAPE = ("M", "N", "K", "batch", "dtype", "op")
 PICTURES = (".png", ".svg", ".pdf")
@@ -27,16 +25,14 @@ def listed(value: Any) -> list[Any]:
     return list(value) if isinstance(value, list | tuple | range) else [value]
 
 
-def split_kernels(kernels: Iterable[Any]) -> list[Any]:
-    """Commas separate kernels, unless the whole text names a file."""
-    found = []
-    for one in kernels:
-        whole = not isinstance(one, str) or os.path.isfile(one.rpartition(":")[0] or one)
-        found += [one] if whole else [name.strip() for name in one.split(",") if name.strip()]
-    return found
+def told_apart(sources: list[Any]) -> list[Any]:
+    """The sources, with each function object as a reference that has a name of its own."""
+    objects = [one for one in sources if not isinstance(one, str | os.PathLike | Run | Runs)]
+    references = dict(zip(map(id, objects), refer_all(objects), strict=True))
+    return [references.get(id(one), one) for one in sources]
 
 
-def stored(source: Any, shape: Mapping[str, Any] | None = None) -> list[Run] | None:
+def saved_runs(source: Any, shape: Mapping[str, Any] | None = None) -> list[Run] | None:
     """The runs that `source` holds or names; None if it is a kernel."""
     is_path = isinstance(source, os.PathLike) and Path(source).suffix not in SOURCE_SUFFIXES
     if (
@@ -61,8 +57,8 @@ def gather(sources: Iterable[Any], shape: Mapping[str, Any]) -> Runs:
         result.runs += found.runs
         result.warnings += found.warnings
     for run in (run for run in result.runs if run.imported_from):
-        if "dtype" in given and run.problem and ASSUMED in run.warnings:
-            run.warnings.remove(ASSUMED)
+        if "dtype" in given and run.problem and "assumed-dtype" in run.warning_kinds.values():
+            run.withdraw("assumed-dtype")
             run.set_problem(replace(run.problem, dtype=settings.dtype or "float32"))
         if "N" in given and not run.problem:
             run.set_problem(settings.problem(given["N"], settings.op or "matmul"))
@@ -82,7 +78,7 @@ def _read(path: Path) -> Runs:
 
 
 def names_a_file(text: str) -> bool:
-    if text in catalogue.everything() or text.partition(":")[0].endswith(SOURCE_SUFFIXES):
+    if names_code(text):
         return False
     return os.path.exists(text) or (bool(Path(text).suffix) and ":" not in text)
 
@@ -93,7 +89,7 @@ def check_not_input(
     """Refuse an output that cannot be written, or that is one of the sources' files."""
     names = [os.fspath(source) for source in sources if isinstance(source, str | os.PathLike)]
     if output:
-        check_output(output, names + [name.rpartition(":")[0] for name in names], suffixes)
+        check_output(output, names + [split_file(name)[0] for name in names], suffixes)
 
 
 def check_params_used(given: Iterable[str], runs: Iterable[Run]) -> None:

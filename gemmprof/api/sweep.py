@@ -6,8 +6,9 @@ from typing import Any
 from .. import backends
 from ..backends.driver import gpu_name
 from ..core.errors import InputError, unknown
+from ..core.options import documented
 from ..core.ranges import values
-from ..core.reference import refer
+from ..core.reference import refer_all, split_kernels
 from ..core.run import Run
 from ..core.settings import Settings
 from ..core.storage import slug
@@ -18,13 +19,14 @@ from ..study.local import Runner
 from ..study.plan import Point, expand, plan
 from ..study.plan_file import read_plan
 from ..study.store import Store
-from .perf import checked
-from .sources import check_not_input, listed, split_kernels
+from .perf import prepared
+from .sources import check_not_input, listed
 
 EXECUTORS = ("local", "slurm")
 EXPORTS = (".csv", ".json")
 
 
+@documented
 def sweep(
     kernel: Any = None,
     N: Any = None,
@@ -48,7 +50,7 @@ def sweep(
     options |= {"kernel": kernel or None, "N": N, "output": None if output is True else output}
     params = given.get("params", {}) | (options.get("params") or {})
     given |= {k: v for k, v in options.items() if v is not None} | {"params": params}
-    kernels = [refer(one) for one in split_kernels(listed(given.pop("kernel", "tiled")))]
+    kernels = refer_all(split_kernels(listed(given.pop("kernel", "tiled"))))
     default = output is True and slug("study", *(Path(k.name).name for k in kernels[:4]))
     store, export = _places(given.pop("output", default), [file])
     cluster = _cluster(given, store)
@@ -58,9 +60,9 @@ def sweep(
 
     cases = expand(kernels, {"baseline": False} | given)
     for same in cases:
-        checked(same[0].but(tuned=False))
+        prepared(same[0].but(tuned=False))
         if same[0].settings.tuned:
-            same[:] = map(checked, same)
+            same[:] = map(prepared, same)
     obstacles = [k.builtin and backends.obstacle(k.builtin.backend) for k in kernels]
     if obstacles[0] and all(obstacles) and not (dry_run or cluster):
         raise obstacles[0]
@@ -119,16 +121,18 @@ def _places(output: Any, inputs: list[Any]) -> tuple[Store | None, Path | None]:
 
 def _cluster(given: dict[str, Any], store: Store | None) -> slurm.Slurm | None:
     executor = given.pop("executor", "local")
-    chosen = {item.name: given.pop(item.name) for item in fields(slurm.Slurm) if item.name in given}
+    for_slurm = {
+        item.name: given.pop(item.name) for item in fields(slurm.Slurm) if item.name in given
+    }
     if executor not in EXECUTORS:
         raise unknown("executor", executor, EXECUTORS)
     if executor == "local":
-        if chosen:
-            raise InputError(f"{next(iter(chosen))} is for Slurm.", "Add --executor slurm.")
+        if for_slurm:
+            raise InputError(f"{next(iter(for_slurm))} is for Slurm.", "Add --executor slurm.")
         return None
     if not store:
         raise InputError("Slurm tasks need a study to write to.", "Give -o a shared folder.")
-    cluster = slurm.Slurm(**chosen)
+    cluster = slurm.Slurm(**for_slurm)
     cluster.check()
     return cluster
 

@@ -1,33 +1,34 @@
 from pathlib import Path
-from typing import Any
+from typing import Any, Unpack
 
 from ..analysis.timeline import summarise
 from ..core.errors import KernelError
+from ..core.options import Options, documented
 from ..core.settings import Case
 from ..core.storage import write_atomic
 from ..core.timeline import Timeline
+from ..measure import tasks
 from ..worker.process import run_task
-from .perf import checked
+from .perf import prepared
 from .programs import DEFAULT_KERNEL
 from .sources import PICTURES, check_not_input
 
 
+@documented
 def trace(
     kernel: Any = DEFAULT_KERNEL,
     N: int = 1024,
     output: str | Path | None = None,
     *,
     events_only: bool = False,
-    **settings: Any,
+    **settings: Unpack[Options],
 ) -> Timeline:
     """A timeline of upload, calls and download, from CUPTI or else from events.
 
     `output` names the picture; a Chrome trace for Perfetto goes beside it, ending in .json.
     """
     check_not_input(output, [kernel], (*PICTURES, ".json"))
-    timeline = run_task(
-        "measure.nvidia.profiled:trace", checked(Case.of(kernel, N, settings)), events_only
-    )
+    timeline = run_task(tasks.trace, prepared(Case.of(kernel, N, settings)), events_only)
     return finish(timeline, output)
 
 

@@ -1,27 +1,31 @@
 import itertools
 import math
 import time
-from typing import Any
+from dataclasses import replace
+from typing import Any, Unpack
 
 from .. import backends
-from ..core.errors import InputError, unknown
+from ..core.errors import InputError, KernelError, unknown
 from ..core.kernel import Params, Value
+from ..core.options import LaunchOptions, documented
 from ..core.ranges import values
 from ..core.settings import Case
 from ..core.study import Tuning
-from ..loading.resolve import Resolved
+from ..measure import tasks
+from ..measure.path import Measurement
 from ..study import tuned
 from ..study.plan import MOST_POINTS
 from ..study.search import SEARCH_SHARE, Proposer, final, search
 from ..worker.process import Worker, environment
 
 
+@documented
 def tune(
     kernel: Any = "tiled",
     N: int = 1024,
     budget: float = 30.0,
     params: dict[str, Any] | None = None,
-    **settings: Any,
+    **settings: Unpack[LaunchOptions],
 ) -> Tuning:
     """Find the fastest verified parameters in about `budget` seconds, and store them for `tuned`.
 
@@ -35,8 +39,9 @@ def tune(
     with Worker(environment(case)) as worker:
         space, valid, default = _space(worker, case, given)
         proposer = Proposer(space, valid, case.settings.seed)
-        tried = search(worker, case, proposer, default, began + SEARCH_SHARE * budget)
-        result = final(worker, case, tried, default, began + budget)
+        ready = _settled(worker, case.but(params=default or valid[0]))
+        tried = search(worker, ready, proposer, default, began + SEARCH_SHARE * budget)
+        result = final(worker, ready, tried, default, began + budget)
     result.space, result.seconds = len(valid), time.monotonic() - began
     if len(tried) < min(len(valid), 2 + len(space)):
         result.warnings.append(
@@ -49,12 +54,25 @@ def tune(
     return result
 
 
+def _settled(worker: Worker, case: Case) -> Case:
+    """Every candidate is called as the first one that is right, so that none changes its dtype."""
+    if case.kernel.builtin:
+        return case
+    try:
+        first = Measurement(worker, case)
+    except (KernelError, InputError):
+        return case
+    if not (first.passed and (found := first.case.convention)):
+        return case
+    return replace(case, convention=replace(found, multiple_of=None))  # that was one tile's
+
+
 def _space(
     worker: Worker, case: Case, given: dict[str, list[Value]]
 ) -> tuple[dict[str, list[Value]], list[Params], Params | None]:
     """The values of each parameter, their valid combinations, and the default one if allowed."""
     timeout = case.settings.timeout
-    declared = worker.call("loading.resolve:search_space", case, timeout=timeout)
+    declared = worker.call_on(tasks.search_space, case)
     spelling = {name.lower(): name for name in declared}
     given = {spelling.get(name.lower(), name): choices for name, choices in given.items()}
     space: dict[str, list[Value]] = declared | given
@@ -67,8 +85,7 @@ def _space(
         raise InputError(f"There are {count:,} combinations.", f"The limit is {MOST_POINTS:,}.")
     grid = [dict(zip(space, row, strict=True)) for row in itertools.product(*space.values())]
     cases = [case.but(params=one) for one in ({}, *grid)]
-    plain: Resolved
-    plain, *resolved = worker.call("loading.resolve:resolve_all", cases, timeout=timeout)
+    plain, *resolved = worker.call(tasks.resolve_all, cases, timeout=timeout)
     for name in given.keys() - resolved[0].given.keys():
         raise unknown(f"{case.kernel.name} parameter", name, plain.params)
     valid = [one for one, found in zip(grid, resolved, strict=True) if not found.invalid]

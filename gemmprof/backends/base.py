@@ -4,12 +4,13 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
-from functools import partial
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from ..core.convention import SCALARS, TUPLES, Convention
 from ..core.errors import GemmprofError, missing_extra
 from ..core.kernel import Kernel, Params
 from ..core.machine import Gpu
@@ -19,20 +20,71 @@ from ..core.settings import Settings
 Call = Callable[[], Any]
 Mark = Callable[[], AbstractContextManager[Any]]
 HostArray = NDArray[Any]
+Real = Callable[[float], Any]
+
+
+_USUAL = Convention({})  # stands for the kernel's usual one
 
 
 @dataclass(frozen=True)
 class Binding:
-    """All that decides how a kernel is called, apart from its arrays."""
+    """All that decides how a kernel is called, apart from its arrays.
+
+    The arrays that its methods take are those of A, B and C that the kernel gets, in that order.
+    """
 
     kernel: Kernel
     problem: Problem
     params: Params
     settings: Settings
+    convention: Convention = _USUAL
+
+    def __post_init__(self) -> None:
+        if self.convention is _USUAL:
+            usual = self.kernel.usual_convention(self.settings.params)
+            object.__setattr__(self, "convention", usual)
+
+    @cached_property
+    def keywords(self) -> dict[str, Any]:
+        """Every argument that has a value and is no array."""
+        return self.convention.scalars(self.problem) | self.params
 
     @property
-    def keywords(self) -> Params:
-        return self.kernel.facts(self.problem) | self.params
+    def takes_batches(self) -> bool:
+        return self.kernel.spec.batched or self.convention.batched
+
+    def element(self, value: float) -> Any:
+        """A factor in the operands' own type, so that it does not widen their arithmetic."""
+        return host_dtype(self.problem).type(value)
+
+    def values(self, arrays: Sequence[Any], real: Real = float) -> dict[str, Any]:
+        """Each argument's value, by name. `real` makes alpha and beta."""
+        operands = dict(zip(self.convention.operands, arrays, strict=True))
+        values = dict(self.keywords)
+        for name, role in self.convention.roles.items():
+            if role in TUPLES:
+                values[name] = tuple(operands[one] for one in TUPLES[role])
+            elif role in operands:
+                values[name] = operands[role]
+            elif role in SCALARS:
+                values[name] = real(values[name])
+        return values
+
+    def in_order(self, arrays: Sequence[Any], real: Real = float) -> list[Any]:
+        """Every argument by position, for compilers that are slow with keywords."""
+        values = self.values(arrays, real)
+        return [values.get(argument.name, argument.default) for argument in self.kernel.arguments]
+
+    def call(self, arrays: Sequence[Any], real: Real = float) -> Call:
+        """One call of a Python callable: by position up to the last role, and then by name."""
+        values, arguments = self.values(arrays, real), self.kernel.positional
+        last = max(n for n, p in enumerate(arguments, 1) if p.name in self.convention.roles)
+        by_position = [
+            values.pop(argument.name, argument.default)
+            for n, argument in enumerate(arguments)
+            if n < last or (argument.kind == argument.POSITIONAL_ONLY and argument.name in values)
+        ]
+        return partial(self.kernel.function, *by_position, **values)
 
 
 class Backend(ABC):
@@ -41,6 +93,10 @@ class Backend(ABC):
     clock: str
     shortest_sample_s: float  # shorter calls are timed several at once
     most_calls: int  # in one sample
+    page_offset = 0  # where its arrays start within a page of host memory
+    copies_operands = False  # `bind` copies them, so new values need a new call
+    compiles_unseen = True  # what it compiles shows only as a slow first call
+    fixed_pool = False  # its threads cannot be limited, only confined to some CPUs
 
     def __init__(self, device: int) -> None:
         self.device = device
@@ -81,6 +137,16 @@ class Backend(ABC):
     def fill(self, array: Any, value: float) -> None:
         array.fill(value)
 
+    def copy(self, target: Any, source: Any) -> None:
+        target[:] = source
+
+    def activate(self, threads: int) -> None:  # noqa: B027
+        """Get ready for calls on that many threads, besides Numba's and those of BLAS."""
+
+    def probing(self, binding: Binding) -> AbstractContextManager[None]:
+        """Around calls that only test a convention, and need not be fast."""
+        return nullcontext()
+
     @abstractmethod
     def synchronize(self) -> None: ...
 
@@ -98,7 +164,7 @@ class Backend(ABC):
 
     def bind(self, binding: Binding, arrays: Sequence[Any]) -> Call:
         """One call of the kernel on (A, B) or (A, B, C)."""
-        return partial(binding.kernel.function, *arrays, **binding.keywords)
+        return binding.call(arrays, binding.element)
 
     def gpu(self) -> Gpu | None:
         return None

@@ -33,6 +33,12 @@ def gpu_obstacle() -> UnavailableError | None:
     )
 
 
+def synchronize() -> None:
+    """Wait for all work in this thread's context, whichever package started it."""
+    if driver := library():
+        driver.cuCtxSynchronize()
+
+
 def _attribute(number: int, device: int) -> int | None:
     driver, value = library(), ctypes.c_int()
     if driver is None or device >= gpu_count():

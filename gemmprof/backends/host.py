@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from .base import Backend, Binding, Call, HostArray, Mark, positional
+from .base import Backend, Binding, Call, HostArray, Mark
 
 PAGE = 4096
 # Where glibc puts a large NumPy array within a page. Using it always keeps runs alike, and as
@@ -25,12 +25,14 @@ class Host(Backend):
     clock = "host"
     shortest_sample_s = 1e-3
     most_calls = 100_000
+    page_offset = PAGE_OFFSET
+    compiles_unseen = False
 
     _ballast: HostArray | None = None
 
     def allocate(self, count: int, dtype: np.dtype[Any]) -> HostArray:
         raw = np.empty(count * dtype.itemsize + PAGE, np.uint8)
-        start = (PAGE_OFFSET - raw.ctypes.data) % PAGE
+        start = (self.page_offset - raw.ctypes.data) % PAGE
         return raw[start : start + count * dtype.itemsize].view(dtype)
 
     def upload(self, target: HostArray, source: HostArray) -> None:
@@ -66,5 +68,5 @@ class Host(Backend):
 
     def bind(self, binding: Binding, arrays: Sequence[Any]) -> Call:
         if hasattr(binding.kernel.function, "overloads"):
-            return partial(binding.kernel.function, *arrays, *positional(binding, len(arrays)))
+            return partial(binding.kernel.function, *binding.in_order(arrays, binding.element))
         return super().bind(binding, arrays)

@@ -4,7 +4,6 @@ import math
 
 from ..core.errors import InputError
 from ..core.kernel import Dims
-from ..core.problem import Problem
 from .base import Binding
 
 MOST_THREADS = 1024
@@ -13,7 +12,7 @@ DEFAULT_BLOCK = (16, 16)
 
 
 def launch_shape(binding: Binding, natural: Dims | None = None) -> tuple[Dims, Dims]:
-    """(grid, block): from the flags, else the kernel's declaration, else one thread an element.
+    """(grid, block): from the flags, a declaration or the convention; else a thread an element.
 
     `natural` is a block shape that the kernel's code implies.
     """
@@ -23,6 +22,9 @@ def launch_shape(binding: Binding, natural: Dims | None = None) -> tuple[Dims, D
     block = settings.block or natural or DEFAULT_BLOCK
     if len(block) == 1 and not (natural and len(natural) > 1):
         extent = (problem.M * problem.N,)
+    if found := binding.convention.launch:
+        block = settings.block or found.block
+        extent = tuple(g * b for g, b in zip(found.grid(problem), (*found.block, 1), strict=False))
     if declared:
         grid, own = ((d,) if isinstance(d, int) else d for d in declared(problem, binding.params))
         block = settings.block or own
@@ -43,20 +45,3 @@ def check_launch(grid: Dims, block: Dims) -> None:
             f"A grid of {grid} is too large.",
             "The limit is 65535 blocks in y and z. Give --grid, or a larger --block.",
         )
-
-
-def shape_argument(name: str, problem: Problem) -> int | None:
-    """The value of a scalar argument with a customary name, for row-major operands."""
-    M, N, K = problem.M, problem.N, problem.K
-    lda = N if problem.op == "add" else K
-    by_value = (
-        (M, ("m", "ha", "rowsa", "arows", "numarows", "numcrows", "rows")),
-        (N, ("n", "wb", "colsb", "bcols", "numbcolumns", "numccolumns", "cols", "width", "size")),
-        (K, ("k", "wa", "colsa", "acols", "numacolumns", "numbrows")),
-        (lda, ("lda", "strideam")),
-        (N, ("ldb", "ldc", "stridebk", "stridecm")),
-        (1, ("strideak", "stridebn", "stridecn", "alpha")),
-        (0, ("beta",)),
-    )
-    plain = name.lower().replace("_", "")
-    return next((value for value, names in by_value if plain in names), None)

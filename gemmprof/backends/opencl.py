@@ -130,8 +130,9 @@ class OpenCl(Backend):
                 f"The matrices of this batch do not start at multiples of {unit} bytes.",
                 "Choose sizes that are multiples of 16.",
             )
-        part = array.base_data.get_sub_region(array.offset, array.nbytes)
-        return Array(self.queue, array.shape, array.dtype, data=part)
+        last = sum((size - 1) * step for size, step in zip(array.shape, array.strides, strict=True))
+        part = array.base_data.get_sub_region(array.offset, last + array.dtype.itemsize)
+        return Array(self.queue, array.shape, array.dtype, data=part, strides=array.strides)
 
     def _build(self, source: str, name: str) -> Any:
         try:

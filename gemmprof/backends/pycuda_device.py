@@ -53,7 +53,10 @@ class PyCuda(CupyDevice):
             os.environ["PATH"] += os.pathsep + os.path.dirname(nvcc)
 
     def bind(self, binding: Binding, arrays: Sequence[Any]) -> Call:
-        views = [gpuarray.GPUArray(a.shape, a.dtype, gpudata=np.uintp(a.data.ptr)) for a in arrays]
+        views = [
+            gpuarray.GPUArray(a.shape, a.dtype, gpudata=np.uintp(a.data.ptr), strides=a.strides)
+            for a in arrays
+        ]
         if isinstance(binding.kernel.function, SourceKernel):
             return binding.kernel.function.bind(binding, views, _build)
         return super().bind(binding, views)

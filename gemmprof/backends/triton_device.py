@@ -1,43 +1,46 @@
-"""Triton. Its kernels get PyTorch tensors, which share CuPy's memory and default stream."""
+"""Triton. Its kernels get PyTorch tensors."""
 
-from collections.abc import Sequence
+import contextlib
+import math
+from collections.abc import Iterator, Sequence
 from typing import Any
 
-import cupy
-import torch
+from triton.runtime import Autotuner
 
-from ..core.errors import GemmprofError, KernelError, UnavailableError
-from .base import Binding, Call, HostArray, storage_dtype
-from .cupy_device import CupyDevice
+from ..core.errors import GemmprofError, KernelError
+from .base import Binding, Call
+from .torch_device import TorchDevice, as_tensor
+from .torch_host import as_inference
 from .triton_jit import call_on
 
 
-def as_tensor(array: Any) -> Any:
-    bits = array.view(f"i{array.itemsize}")  # the array interface has no name for bfloat16
-    return torch.as_tensor(bits, device="cuda").view(getattr(torch, array.dtype.name))
+def _tile_size(config: Any) -> float:
+    return math.prod(value for value in config.kwargs.values() if type(value) is int and value > 0)
 
 
-class TritonDevice(CupyDevice):
-    def __init__(self, device: int) -> None:
-        super().__init__(device)
-        if not torch.cuda.is_available():
-            raise UnavailableError(
-                f"Triton needs PyTorch with CUDA; {torch.__version__} sees no GPU.",
-                "Install a CUDA build of torch that the driver supports.",
-            )
-        torch.cuda.set_device(device)
-
+class TritonDevice(TorchDevice):
     def bind(self, binding: Binding, arrays: Sequence[Any]) -> Call:
+        as_inference(binding, "cuda")
         return call_on(binding, [as_tensor(array) for array in arrays])
 
-    def download(self, array: Any) -> HostArray:
-        if not isinstance(array, torch.Tensor):
-            return super().download(array)
-        if array.dtype == torch.bfloat16:
-            return (
-                super().download(array.detach().view(torch.int16)).view(storage_dtype("bfloat16"))
-            )
-        return super().download(cupy.asarray(array.detach()))
+    @contextlib.contextmanager
+    def probing(self, binding: Binding) -> Iterator[None]:
+        """Autotuners take their smallest tiles instead of compiling and timing them all."""
+        tune = Autotuner.run
+
+        def run_smallest(tuner: Any, *args: Any, **options: Any) -> Any:
+            configs, tuner.configs = tuner.configs, [min(tuner.configs, key=_tile_size)]
+            try:
+                return tune(tuner, *args, **options)
+            finally:
+                tuner.configs = configs
+
+        Autotuner.run = run_smallest
+        try:
+            with super().probing(binding):
+                yield
+        finally:
+            Autotuner.run = tune
 
     def interpret(self, error: BaseException) -> GemmprofError | None:
         if type(error).__name__ == "OutOfResources":

@@ -4,24 +4,28 @@ import inspect
 import re
 from collections.abc import Mapping, Sequence
 from functools import partial
+from inspect import Parameter
 from typing import Any
 
+from ..core import names
+from ..core.convention import OPERANDS, Convention, Launch
 from ..core.errors import InputError
 from ..core.kernel import Dims
 from ..core.problem import Problem
 from .base import Binding, Call
-from .launch import shape_argument
+from .stack import LaunchHints
+from .stacks.triton import is_triton_kernel
 
-_BLOCK = re.compile(r"(?:b|block|tile)_?(?:size_?)?([mnk]?)(?:_size)?", re.I)
+_BLOCK = re.compile(
+    r"(?:bs?|blk|block|tile)(?:size|dim)?([mnk]?)(?:size|dim)?|([mnk])(?:block|tile)(?:size)?"
+)
 DEFAULT_BLOCK, DEFAULT_DEPTH, DEFAULT_GROUP = 64, 32, 8
 
 
-def is_triton_kernel(function: Any) -> bool:
-    return type(function).__module__.startswith("triton.") and hasattr(function, "fn")
-
-
 class BareKernel:
-    """Looks like f(A, B, C, ...): sizes and strides are filled in, and the grid covers C."""
+    """Its arguments are those that no autotuner sets, and its grid covers C."""
+
+    takes_pointers = True
 
     def __init__(self, function: Any) -> None:
         self.fn, inner, tuned = function, function, set[str]()
@@ -30,55 +34,72 @@ class BareKernel:
                 tuned |= {*config.kwargs, "num_warps", "num_stages"}
             tuned |= set(getattr(inner, "values", ()))  # triton.heuristics
             inner = inner.fn
-        self._python = inner
-        arguments = list(inspect.signature(inner).parameters.values())
-        self._shaped = [
-            p.name for p in arguments[3:] if shape_argument(p.name, Problem(1, 1, 1)) is not None
+        self.py_func = inner
+        own = list(inspect.signature(inner).parameters.values())
+        options = [
+            Parameter(name, Parameter.KEYWORD_ONLY, default=default)
+            for name, default in (("num_warps", 4), ("num_stages", 3))
+            if name not in (argument.name for argument in own)
         ]
-        free = {"num_warps": 4, "num_stages": 3} | {p.name: _default(p) for p in arguments[3:]}
-        self.__signature__ = inspect.Signature(
-            arguments[:3]
-            + [
-                inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY, default=default)
-                for name, default in free.items()
-                if name not in (*tuned, *self._shaped)
-            ]
-        )
+        self.native_arguments = [
+            argument.replace(default=_default(argument)) if index >= len(OPERANDS) else argument
+            for index, argument in enumerate([*own, *options])
+            if argument.name not in tuned
+        ]
+        self.usual_roles = {
+            argument.name: role
+            for argument in self.native_arguments
+            if (role := names.scalar_role(argument.name))
+        } | {argument.name: role for argument, role in zip(own, OPERANDS, strict=False)}
+        if re.search(r"program_id\(\s*(axis\s*=\s*)?1\s*\)", inspect.getsource(inner)):
+            self.launch_hints = LaunchHints(2, others=(Launch(("N", "M")),))
+        else:
+            self.launch_hints = LaunchHints(1, others=())
 
-    def __call__(self, *_: Any) -> None:
-        raise InputError(f"{self._python.__name__} is a Triton kernel.", "Leave out --backend.")
+    def __call__(self, *_: Any, **__: Any) -> None:
+        raise InputError(f"{self.py_func.__name__} is a Triton kernel.", "Leave out --backend.")
 
     def bind(self, binding: Binding, arrays: Sequence[Any]) -> Call:
         problem, declared = binding.problem, binding.kernel.spec.launch
-        two_axes = re.search(r"program_id\((axis\s*=\s*)?1\)", inspect.getsource(self._python))
         grid: Any = binding.settings.grid or (declared and declared(problem, binding.params)[0])
-        shape = {name: shape_argument(name, problem) for name in self._shaped}
-        launch = self.fn[grid or partial(_cover, problem, bool(two_axes))]
-        return partial(launch, *arrays, **shape, **binding.params)
+        launch = self.fn[grid or partial(self._cover, problem, binding.convention)]
+        return partial(launch, **binding.values(arrays))
+
+    def _cover(self, problem: Problem, convention: Convention, meta: Mapping[str, Any]) -> Dims:
+        # BLOCK_K is the width of a tile of C where the kernel calls the columns of C "K".
+        means = {names.size(name): role for name, role in convention.roles.items()}
+        sizes = {
+            means.get(axis, axis): value
+            for name, value in meta.items()
+            if (axis := _block_axis(name)) is not None and name not in convention.roles
+        }
+        tiles = {axis: sizes.get(axis) or sizes.get("") for axis in "MN"}
+        if not all(tiles.values()):
+            raise InputError(
+                "The kernel has no BLOCK_M and BLOCK_N, so its grid is unknown.",
+                "Give --grid, or name the function that launches it.",
+            )
+        order = convention.launch.covers if convention.launch else ("M", "N")
+        first, second = (-(-getattr(problem, axis) // tiles[axis]) for axis in order)
+        return (first, second) if self.launch_hints.axes == 2 else (first * second,)
 
 
-def _default(argument: inspect.Parameter) -> Any:
+def _block_axis(name: str) -> str | None:
+    """M, N or K for the name of a tile's size; empty for one that serves every axis."""
+    found = _BLOCK.fullmatch(names.squeezed(name)) if name.lower() != "b" else None
+    return found and (found[1] or found[2] or "").upper()
+
+
+def _default(argument: Parameter) -> Any:
     if argument.default is not argument.empty:
         return argument.default
-    if block := _BLOCK.fullmatch(argument.name):
-        return DEFAULT_DEPTH if block[1].lower() == "k" else DEFAULT_BLOCK
+    if (axis := _block_axis(argument.name)) is not None:
+        return DEFAULT_DEPTH if axis == "K" else DEFAULT_BLOCK
     return DEFAULT_GROUP if argument.name.lower().startswith("group") else argument.empty
-
-
-def _cover(problem: Problem, two_axes: bool, meta: Mapping[str, Any]) -> Dims:
-    sizes = {m[1].lower(): value for name, value in meta.items() if (m := _BLOCK.fullmatch(name))}
-    rows, columns = (sizes.get(axis) or sizes.get("") for axis in "mn")
-    if not (rows and columns):
-        raise InputError(
-            "The kernel has no BLOCK_M and BLOCK_N, so its grid is unknown.",
-            "Give --grid, or name the function that launches it.",
-        )
-    down, across = -(-problem.M // rows), -(-problem.N // columns)
-    return (down, across) if two_axes else (down * across,)
 
 
 def call_on(binding: Binding, arrays: Sequence[Any]) -> Call:
     function = binding.kernel.function
     if isinstance(function, BareKernel):
         return function.bind(binding, arrays)
-    return partial(function, *arrays, **binding.keywords)
+    return binding.call(arrays)

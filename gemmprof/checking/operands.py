@@ -2,21 +2,24 @@
 
 import math
 import zlib
+from collections.abc import Sequence
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 
+from ..backends.arrays import matrix_in, stored_shape
 from ..backends.base import Backend, HostArray, host_dtype
 from ..core import units
+from ..core.convention import C_ORDER, Placement
 from ..core.errors import InputError, UnavailableError
 from ..core.problem import GROUP, Problem
 from ..hardware import cpu
 from ..worker.steps import marked
+from .operations import CHUNK
 from .weights import fill_quantized
 
 GUARD_BYTES = 1 << 16  # whole pages, so that the arrays keep their alignment
-CHUNK = 1 << 18  # elements made at once: temporaries stay small whatever the problem
-MEAN_SQUARE = 7 / 12  # of a value uniform in [0.5, 1]
 
 
 def check_memory(backend: Backend, problem: Problem) -> None:
@@ -52,23 +55,33 @@ def fill_random(array: HostArray, generator: np.random.Generator) -> None:
 class Operands:
     """A, B and C in a backend's memory, with the inputs also on the host."""
 
-    def __init__(self, backend: Backend, problem: Problem, seed: int) -> None:
+    def __init__(
+        self,
+        backend: Backend,
+        problem: Problem,
+        seed: int,
+        placements: Sequence[Placement] = C_ORDER,
+        guard_bytes: int = GUARD_BYTES,
+    ) -> None:
         check_memory(backend, problem)
         self.backend, self.problem, self.seed = backend, problem, seed
         self.dtype = host_dtype(problem)
-        self._guard = GUARD_BYTES // self.dtype.itemsize
+        self._placed = list(zip(problem.shapes, placements, strict=True))
+        self._guard = guard_bytes // self.dtype.itemsize
         self._whole = [
-            backend.allocate(math.prod(shape) + 2 * self._guard, self.dtype)
-            for shape in problem.shapes
+            backend.allocate(math.prod(stored_shape(*one)) + 2 * self._guard, self.dtype)
+            for one in self._placed
         ]
-        self.arrays = [
-            whole[self._guard : -self._guard].reshape(shape)
-            for whole, shape in zip(self._whole, problem.shapes, strict=True)
+        self.memories = [whole[self._guard : -self._guard] for whole in self._whole]  # flat
+        self.host_memories: list[HostArray] = [
+            memory if backend.memory == "host" else np.empty(memory.shape, self.dtype)
+            for memory in self.memories[:2]
         ]
-        self.inputs: list[HostArray] = [
-            array if backend.memory == "host" else np.empty(array.shape, self.dtype)
-            for array in self.arrays[:2]
-        ]
+        self.inputs: tuple[HostArray, HostArray] = (
+            matrix_in(self.host_memories[0], *self._placed[0]),
+            matrix_in(self.host_memories[1], *self._placed[1]),
+        )
+        self._starts: dict[str, Any] = {}  # what C is reset from, where filling will not do
         sizes = problem.K * problem.format.weight_bits // 8, problem.K // GROUP
         self.weights = tuple(  # B's codes and scales, in a quantised format
             backend.allocate(problem.N * size, np.dtype(kind)).reshape(problem.N, size)
@@ -82,19 +95,60 @@ class Operands:
         """New values in the same buffers, so that a result kept from before is wrong."""
         self.round += 1
         generator = np.random.default_rng([self.seed, self.round])
-        for host in self.inputs[: 1 if self.weights else 2]:
-            fill_random(host, generator)
+        for index in range(1 if self.weights else 2):
+            fill_random(self.host_memories[index], generator)
+            self._gaps(self.host_memories[index], index)[...] = np.nan
         if self.weights:
             packed = fill_quantized(self.inputs[1], self.problem.format.weight_bits, generator)
             for array, host in zip(self.weights, packed, strict=True):
                 self.backend.upload(array, host)
-        self._sums = [_checksum(host) for host in self.inputs]
+        self._sums = [_checksum(host) for host in self.host_memories]
         with marked("upload"):
-            for array, host in zip(self.arrays, self.inputs, strict=False):
-                self.backend.upload(array, host)
+            self.upload()
             for band in self._bands().values():
                 self.backend.upload(band, self._pattern())
             self.backend.synchronize()
+
+    def upload(self) -> None:
+        for memory, host in zip(self.memories, self.host_memories, strict=False):
+            self.backend.upload(memory, host)
+
+    def _gaps(self, memory: HostArray, index: int) -> HostArray:
+        """What lies between the rows of a strided operand. It is NaN, and must stay so."""
+        shape, placement = self._placed[index]
+        lines = memory.reshape(stored_shape(shape, placement))
+        return lines[..., lines.shape[-1] - placement.gap :]
+
+    def _result_memory(self, value: float | None) -> HostArray:
+        memory = np.full(self.memories[2].shape, value or 0, self.dtype)
+        if value is None:
+            fill_random(memory, np.random.default_rng(self.seed))
+        self._gaps(memory, 2)[...] = np.nan
+        return memory
+
+    @cached_property
+    def first_result(self) -> HostArray:
+        """The random values that C starts from where beta is not 0."""
+        return np.asarray(matrix_in(self._result_memory(None), *self._placed[2]))
+
+    def reset_result(self, value: float | None) -> None:
+        """Fill C with a value; with None, with `first_result`."""
+        if value is not None and not self._placed[2][1].gap:
+            self.backend.fill(self.memories[2], value)
+            return
+        if str(value) not in self._starts:
+            start = self._starts[str(value)] = self.backend.allocate(
+                self.memories[2].size, self.dtype
+            )
+            self.backend.upload(start, self._result_memory(value))
+        self.backend.copy(self.memories[2], self._starts[str(value)])
+
+    def result(self) -> HostArray | str:
+        """C on the host; or what is wrong with its memory."""
+        memory = self.backend.download(self.memories[2])
+        if not np.isnan(self._gaps(memory, 2)).all():
+            return "It wrote between the rows of C, which is strided."
+        return np.asarray(matrix_in(memory, *self._placed[2]))
 
     def _bands(self) -> dict[str, Any]:
         return {
@@ -114,7 +168,7 @@ class Operands:
         for place, band in self._bands().items():
             if _checksum(self.backend.download(band)) != intact:
                 return f"It wrote out of bounds, just {place}."
-        for name, array, expected in zip("AB", self.arrays, self._sums, strict=False):
+        for name, array, expected in zip("AB", self.memories, self._sums, strict=False):
             if _checksum(self.backend.download(array)) != expected:
                 return f"It changed its input {name}."
         return None

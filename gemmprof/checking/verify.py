@@ -7,7 +7,6 @@ of elements, with one tolerance.
 """
 
 import math
-from collections.abc import Iterator
 
 import numpy as np
 
@@ -15,15 +14,10 @@ from ..backends.base import HostArray
 from ..core.problem import Problem
 from ..core.run import Verification
 from .mismatch import describe_mismatch
-from .operands import CHUNK, MEAN_SQUARE
+from .operations import Question, chunks
 
 FULL_CHECK_FLOPS = 1 << 27
 WORST_ROWS, RANDOM_ROWS, PROBES = 6, 4, 2
-
-
-def typical_size(problem: Problem) -> float:
-    """The root mean square of an element of the result, which errors are measured against."""
-    return 1.0 if problem.op == "add" else MEAN_SQUARE * math.sqrt(problem.K)
 
 
 def tolerance(problem: Problem, growth: float = 1.0) -> float:
@@ -38,55 +32,48 @@ def tolerance(problem: Problem, growth: float = 1.0) -> float:
 
 
 def verify(
-    problem: Problem, A: HostArray, B: HostArray, C: HostArray, growth: float = 1.0
+    problem: Problem,
+    A: HostArray,
+    B: HostArray,
+    C: HostArray,
+    growth: float = 1.0,
+    *,
+    alpha: float = 1.0,
+    beta: float = 0.0,
+    before: HostArray | None = None,
 ) -> Verification:
-    limit, scale = tolerance(problem, growth), typical_size(problem)
-    full = problem.op == "add" or problem.flops <= FULL_CHECK_FLOPS * problem.batch
+    """Whether C is alpha times the operation on A and B, plus beta times what C held `before`."""
+    limit = tolerance(problem, growth)
+    full = not problem.operation.sums or problem.flops <= FULL_CHECK_FLOPS * problem.batch
     method = "every element" if full else "Freivalds' test, then exact rows"
-    A, B, C = (array.reshape(-1, *array.shape[-2:]) for array in (A, B, C))
     worst = 0.0
     with np.errstate(all="ignore"):
-        for index, (a, b, c) in enumerate(zip(A, B, C, strict=True)):
-            rows = np.arange(problem.M) if full else _suspect_rows(a, b, c)
-            for part in _chunks(len(rows), max(problem.N, problem.K)):
-                chosen = rows[part]
-                expected = _reference(problem, a, b, chosen)
-                errors = np.abs(c[chosen].astype(np.float64) - expected) / scale
+        for index in np.ndindex(C.shape[:-2]):
+            held = None if before is None else before[index]
+            question, c = Question(problem, A[index], B[index], alpha, beta, held), C[index]
+            suspects = np.arange(problem.M) if full else _suspect_rows(question, c)
+            for part in chunks(len(suspects), max(problem.N, problem.K)):
+                rows = suspects[part]
+                expected = question.answer(rows, question.reference.exact)
+                errors = np.abs(c[rows].astype(np.float64) - expected) / question.typical_size
                 error = float(errors.max())
                 if not error <= limit:
                     row, column = np.unravel_index(np.argmax(errors), errors.shape)
-                    place = (int(chosen[row]), int(column))
-                    detail = describe_mismatch(
-                        problem, (a, b, c), index, place, expected[row, column], limit * scale
-                    )
+                    place = (*index, int(rows[row]), int(column))
+                    detail = describe_mismatch(question, c, place, expected[row, column], limit)
                     finite = error if math.isfinite(error) else None
                     return Verification(False, finite, limit, method, detail)
                 worst = max(worst, error)
     return Verification(True, worst, limit, method)
 
 
-def _chunks(rows: int, width: int) -> Iterator[slice]:
-    step = max(1, CHUNK // width)
-    return (slice(start, start + step) for start in range(0, rows, step))
-
-
-def _reference(problem: Problem, a: HostArray, b: HostArray, rows: HostArray) -> HostArray:
-    left = a[rows].astype(np.float64)
-    if problem.op == "add":
-        return np.asarray(left + b[rows].astype(np.float64))
-    total = np.zeros((len(rows), problem.N))
-    for part in _chunks(problem.K, problem.N):
-        total += np.einsum("ik,kj->ij", left[:, part], b[part].astype(np.float64))
-    return total
-
-
 def _times(matrix: HostArray, vectors: HostArray) -> HostArray:
     """Each row of `vectors` multiplied by `matrix`."""
-    parts = _chunks(*matrix.shape)
+    parts = chunks(*matrix.shape)
     return np.hstack([np.einsum("ij,vj->vi", matrix[p].astype(np.float64), vectors) for p in parts])
 
 
-def _suspect_rows(a: HostArray, b: HostArray, c: HostArray) -> HostArray:
+def _suspect_rows(question: Question, c: HostArray) -> HostArray:
     rows = len(c)
     if rows <= WORST_ROWS + RANDOM_ROWS:
         return np.arange(rows)
@@ -94,6 +81,9 @@ def _suspect_rows(a: HostArray, b: HostArray, c: HostArray) -> HostArray:
     # Unequal sizes, so that two errors in a row cannot cancel.
     shape = (PROBES, c.shape[1])
     probes = generator.uniform(0.5, 1, shape) * generator.choice((-1, 1), shape)
-    residual = np.abs(_times(c, probes) - _times(a, _times(b, probes))).max(axis=0)
+    expected = question.alpha * _times(question.a, _times(question.b, probes))
+    if question.before is not None:
+        expected += question.beta * _times(question.before, probes)
+    residual = np.abs(_times(c, probes) - expected).max(axis=0)
     worst = np.argsort(residual)[-WORST_ROWS:]  # NaN sorts last
     return np.unique([0, rows - 1, *worst, *generator.integers(rows, size=RANDOM_ROWS)])

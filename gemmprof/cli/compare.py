@@ -24,7 +24,8 @@ def command(
 ) -> int:
     """Compare kernels, or saved runs and studies, with the first."""
     from ..api.compare import compare
-    from ..api.sources import check_not_input, split_kernels
+    from ..api.sources import check_not_input
+    from ..core.reference import split_kernels
 
     sources = [*files, *split_kernels(kernel)]
     check_not_input(output, sources)

@@ -68,7 +68,9 @@ def _kernel_names(_: click.Context, __: click.Parameter, start: str) -> list[Any
     return names or [CompletionItem(start, type="file")]
 
 
-def kernel(help: str = "A built-in name, or file.py:function.", **options: Any) -> Decorator:
+def kernel(
+    help: str = "A built-in name, file.py:name or module:name.", **options: Any
+) -> Decorator:
     return click.option(
         "--kernel", "--benchmark", "kernel", help=help, shell_complete=_kernel_names, **options
     )
@@ -82,11 +84,12 @@ def switch(name: str, help: str, **options: Any) -> Decorator:
     return click.option(name, type=bool, metavar="on|off", help=help, default=None, **options)
 
 
-def axis(flag: str, help: str) -> Decorator:
-    def joined(_: click.Context, __: click.Parameter, texts: tuple[str, ...]) -> str | None:
-        return ",".join(texts) or None
+def _joined(_: click.Context, __: click.Parameter, texts: tuple[str, ...]) -> str | None:
+    return ",".join(texts) or None
 
-    return click.option(flag, flag[2:], multiple=True, callback=joined, metavar="LIST", help=help)
+
+def axis(flag: str, help: str) -> Decorator:
+    return click.option(flag, flag[2:], multiple=True, callback=_joined, metavar="LIST", help=help)
 
 
 def _parameters(parse: Callable[[tuple[str, ...]], Any], form: str, help: str) -> Decorator:
@@ -155,7 +158,29 @@ tuned = click.option("--tuned", is_flag=True, default=None, help="Use what `tune
 shape = group(sizes, param, tuned)
 calling = group(
     click.option("--op", help="matmul, gemv or add [default: the kernel's own]."),
-    click.option("--backend", help="The stack of a plain function [default: guessed]."),
+    click.option("--backend", help="Whose arrays the kernel gets [default: recognised]."),
+    click.option(
+        "--args", metavar="ROLES", help="Each argument's role: M,N,K,A,B,C [default: found]."
+    ),
+    click.option(
+        "--transpose",
+        multiple=True,
+        callback=_joined,
+        metavar="A|B|C",
+        help="Hand that operand over transposed.",
+    ),
+    click.option(
+        "--layout",
+        multiple=True,
+        callback=_joined,
+        metavar="[B=]C|F|strided",
+        help="The operands' memory, or one's.",
+    ),
+    click.option("--flat/--no-flat", default=None, help="Operands have one axis [default: found]."),
+    click.option("--alpha", type=float, help="C = alpha*A@B + beta*C [default: 1]."),
+    click.option("--beta", type=float, help="[default: 0]"),
+    click.option("--whole-file", is_flag=True, default=None, help="Run all of the kernel's file."),
+    click.option("--error-growth", type=float, help="Allow that many times the rounding error."),
     click.option("--platform", help="OpenCL: a platform's number, or part of its name."),
     click.option("--timeout", type=float, help="Seconds allowed for any one call [default: 300]."),
     launch,
@@ -218,7 +243,7 @@ def _events(text: str) -> list[str]:
 
 def settings_or_kernel(text: str | None) -> Any:
     """`vectorize=off,opt=1` as settings; anything else names a kernel."""
-    if not text or "=" not in text:
+    if not text or "=" not in text.partition(":")[0]:
         return text
     switches = {"on": True, "off": False}
     found = _params(tuple(text.split(",")))

@@ -24,7 +24,7 @@ def command(
 ) -> int:
     """Write one HTML page to share, from kernels, runs, studies or imported files."""
     from ..api.report import report
-    from ..api.sources import split_kernels
+    from ..core.reference import split_kernels
 
     path = output or (None if settings["format"] == "md" else "report.html")
     with working():

@@ -23,7 +23,7 @@ def command(
 ) -> int:
     """Place kernels or saved runs under measured ceilings."""
     from ..api.roofline import roofline
-    from ..api.sources import split_kernels
+    from ..core.reference import split_kernels
     from ..core.storage import slug
 
     sources: list[Any] = [*files, *split_kernels(kernel)] or ["tiled"]

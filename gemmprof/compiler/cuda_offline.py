@@ -13,7 +13,8 @@ from typing import Any
 
 import numpy as np
 
-from ..backends.base import Binding, host_dtype
+from ..backends.arrays import stand_ins
+from ..backends.base import Binding
 from ..backends.cuda_jit import call_on
 from ..core.errors import InputError, UnavailableError, missing_extra
 from ..core.gpu import CompiledLaunch
@@ -41,8 +42,11 @@ def intercept(cc: str) -> None:
     def configure(self: Any, shape: tuple[Any, ...]) -> Any:
         return lambda *arguments: _launches.append((self, shape, arguments))
 
+    def declare(self: Any, types: Any) -> None:
+        self.declared = [*getattr(self, "declared", ()), types]
+
     kind = dispatcher.CUDADispatcher
-    kind.__getitem__, kind.compile = configure, lambda *_: None
+    kind.__getitem__, kind.compile = configure, declare
     kind.disable_compile = kind.enable_caching = lambda *_: None
     compile_ir = nvvm.compile_ir
 
@@ -53,14 +57,9 @@ def intercept(cc: str) -> None:
     nvvm.compile_ir = keep_input
 
 
-def compile_launches(binding: Binding, operands: int, cc: str) -> list[CompiledLaunch]:
-    lead = int(binding.problem.batch > 1 and not binding.kernel.spec.batched)
-    # Never touched, so they take no memory.
-    arrays = [
-        np.empty(shape[lead:], host_dtype(binding.problem)) for shape in binding.problem.shapes
-    ]
+def compile_launches(binding: Binding, cc: str) -> list[CompiledLaunch]:
     _launches.clear()
-    call_on(binding, arrays[:operands])()
+    call_on(binding, stand_ins(binding))()
     if not _launches:
         raise InputError(
             f"{binding.kernel.name} launches no numba.cuda kernel.", "Give one that does."

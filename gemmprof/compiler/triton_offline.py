@@ -5,6 +5,7 @@ configuration, since nothing can be timed.
 """
 
 import math
+from contextlib import nullcontext
 from dataclasses import dataclass
 from functools import cache
 from importlib.util import find_spec
@@ -12,6 +13,7 @@ from types import SimpleNamespace
 from typing import Any
 
 from ..backends import driver
+from ..backends.arrays import stand_ins
 from ..backends.base import Binding
 from ..backends.triton_jit import call_on
 from ..core.errors import InputError, missing_extra
@@ -30,10 +32,11 @@ class Dtype(str):
 
 @dataclass(frozen=True)
 class Tensor:
-    """As much of a contiguous tensor as launching needs."""
+    """As much of a tensor as launching needs."""
 
     shape: tuple[int, ...]
     dtype: Any
+    strides: tuple[int, ...] = ()  # contiguous by default
     device = SimpleNamespace(type="cuda", index=0)
     is_cuda = True
 
@@ -41,7 +44,7 @@ class Tensor:
         return 0
 
     def is_contiguous(self) -> bool:
-        return True
+        return bool(self.stride() == Tensor(self.shape, self.dtype).stride())
 
     def element_size(self) -> int:
         return Dtype(self.dtype).itemsize
@@ -50,7 +53,8 @@ class Tensor:
         return math.prod(self.shape)
 
     def stride(self, axis: int | None = None) -> Any:
-        strides = tuple(math.prod(self.shape[n + 1 :]) for n in range(len(self.shape)))
+        dense = tuple(math.prod(self.shape[n + 1 :]) for n in range(len(self.shape)))
+        strides = self.strides or dense
         return strides if axis is None else strides[axis]
 
     def new_empty(self, shape: tuple[int, ...], dtype: Any = None) -> "Tensor":
@@ -91,17 +95,22 @@ def intercept(cc: str) -> None:
     JITFunction.run, Autotuner.run = compile_only, first_configuration
 
 
-def compile_launches(binding: Binding, operands: int) -> list[CompiledLaunch]:
-    problem = binding.problem
-    lead = int(problem.batch > 1 and not binding.kernel.spec.batched)
-    arrays = [Tensor(shape[lead:], Dtype(problem.format.storage)) for shape in problem.shapes]
-    if not binding.kernel.spec.rung and driver.gpu_count() and find_spec("torch"):
-        import torch  # a user's launcher may do anything with its tensors
-
-        kind = getattr(torch, problem.format.storage)
-        arrays = [torch.empty(array.shape, dtype=kind, device="cuda") for array in arrays]
+def compile_launches(binding: Binding, cc: str) -> list[CompiledLaunch]:
+    storage = binding.problem.format.storage
+    placed = [
+        (a.shape, tuple(s // a.itemsize for s in a.strides)) for a in stand_ins(binding, "u1")
+    ]
     _launches.clear()
-    call_on(binding, arrays[:operands])()
+    if binding.kernel.spec.rung or not find_spec("torch"):
+        call_on(binding, [Tensor(shape, Dtype(storage), steps) for shape, steps in placed])()
+    else:  # a user's launcher may do anything with its tensors
+        import torch
+        from torch._subclasses import FakeTensorMode
+
+        kind = getattr(torch, storage)
+        with nullcontext() if driver.gpu_count() else FakeTensorMode():
+            tensors = [torch.empty_strided(*one, dtype=kind, device="cuda") for one in placed]
+            call_on(binding, tensors)()
     if not _launches:
         raise InputError(f"{binding.kernel.name} launches no Triton kernel.", "Give one that does.")
     # The main kernel comes last, after any that prepare its operands.

@@ -3,6 +3,8 @@
 from collections.abc import Iterable
 from difflib import get_close_matches
 
+_NEED_CUDA = ("triton", "pycuda")  # extras that are of no use without a CUDA extra
+
 
 class GemmprofError(Exception):
     """A cause and, where there is one, a remedy."""
@@ -28,6 +30,22 @@ class KernelTimeoutError(KernelError):
 
 class StoppedError(KernelError):
     """Something outside the kernel, such as a scheduler, ended its process."""
+
+
+class StartAfreshError(GemmprofError):
+    """The worker cannot go on with a case, and a new one should take this one instead."""
+
+    def __init__(self, case: object) -> None:
+        super().__init__("The worker must start afresh.")
+        self.args, self.case = (case,), case
+
+
+class UnsettledError(GemmprofError):
+    """A task that only compiles needs the kernel's convention confirmed. This is the likeliest."""
+
+    def __init__(self, likeliest: object) -> None:
+        super().__init__("The kernel's convention is not settled.")
+        self.args, self.likeliest = (likeliest,), likeliest
 
 
 class InputError(GemmprofError, ValueError):
@@ -63,6 +81,6 @@ def missing_extra(package: str, extra: str) -> UnavailableError:
 
 
 def install_hint(extra: str) -> str:
-    extras = f"cuda13,{extra}" if extra in ("triton", "pycuda") else extra
+    extras = f"cuda13,{extra}" if extra in _NEED_CUDA else extra
     older = " (cuda12 with a CUDA 12 driver)" if "cuda13" in extras else ""
     return f'In the gemmprof source folder, run: pip install ".[{extras}]"{older}'

@@ -4,21 +4,18 @@ import inspect
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
+from importlib import import_module
 from typing import Any, TypeVar
 
+from .convention import OPERANDS, SIZES, Convention, calling_flags
 from .errors import InputError, unknown
 from .problem import FORMATS, Problem
+from .signatures import arguments_of
 
 Value = bool | int | float | str
 Params = dict[str, Value]
 Dims = tuple[int, ...]
 F = TypeVar("F")
-# What a stack's kernels compute in unless they declare it; other stacks take every format.
-DTYPES = {
-    **dict.fromkeys(("numba", "cuda", "opencl", "pycuda"), ("float32", "float64")),
-    "triton": ("float32", "tf32", "float16", "bfloat16", "float64"),
-    **dict.fromkeys(("numpy", "python"), ("float32", "float64", "float16")),
-}
 
 
 @dataclass(frozen=True)
@@ -59,6 +56,15 @@ class Spec:
     work: Callable[[Problem, Params], tuple[str, float]] | None = None
     # Place in the built-in ladder.
     rung: int | None = None
+    # It takes C-ordered operands only, so other layouts are refused.
+    contiguous: bool = False
+    # How it is called, as the flags of the same names say. A flag wins over these.
+    args: str | Sequence[str] | None = None
+    transpose: str | Sequence[str] | None = None
+    layout: str | Mapping[str, str] | None = None
+    flat: bool | None = None
+    alpha: float | None = None
+    beta: float | None = None
 
 
 def kernel(**declared: Any) -> Callable[[F], F]:
@@ -75,8 +81,11 @@ def kernel(**declared: Any) -> Callable[[F], F]:
         for name, param in declared.get("params", {}).items()
     }
 
+    spec = Spec(**declared)
+    calling_flags(spec)  # refuses a bad one where it is written
+
     def attach(function: F) -> F:
-        function.__gemmprof__ = Spec(**declared)  # type: ignore[attr-defined]
+        function.__gemmprof__ = spec  # type: ignore[attr-defined]
         return function
 
     return attach
@@ -90,6 +99,7 @@ class Kernel:
     function: Any
     spec: Spec
     backend: str
+    dtypes: Sequence[str] = tuple(FORMATS)  # its stack's, which a declaration overrides
 
     @property
     def python(self) -> Any:
@@ -98,19 +108,15 @@ class Kernel:
 
     @cached_property
     def arguments(self) -> list[inspect.Parameter]:
-        try:
-            found = list(inspect.signature(self.python).parameters.values())
-        except InputError:
-            raise
-        except ValueError:
-            found = [inspect.Parameter("arrays", inspect.Parameter.VAR_POSITIONAL)]
-        if found and found[0].kind == found[0].VAR_POSITIONAL:  # like a ufunc: take it as f(A, B)
-            return [inspect.Parameter(name, inspect.Parameter.POSITIONAL_ONLY) for name in "AB"]
-        return [p for p in found if p.kind not in (p.VAR_POSITIONAL, p.VAR_KEYWORD)]
+        return arguments_of(self.function)
+
+    @property
+    def positional(self) -> list[inspect.Parameter]:
+        return [p for p in self.arguments if p.kind != p.KEYWORD_ONLY]
 
     def operand_count(self, given: Mapping[str, Value]) -> int:
-        """3 for f(A, B, C, ...), and 2 for f(A, B, ...) that returns the result."""
-        arguments = [p for p in self.arguments if p.kind != p.KEYWORD_ONLY]
+        """Read in order: 3 for f(A, B, C, ...), and 2 for f(A, B, ...) that returns the result."""
+        arguments = self.positional
         if len(arguments) < 2:
             raise InputError(
                 f"{self.name} takes {len(arguments)} positional argument(s).",
@@ -119,50 +125,68 @@ class Kernel:
         if len(arguments) == 2:
             return 2
         third = arguments[2]
-        is_param = third.name in self.spelt(given) or third.name in self.spec.params
-        return 2 if is_param or third.default not in (third.empty, None) else 3
+        is_param = third.name in self.in_own_spelling(given) or third.name in self.spec.params
+        return 2 if is_param or not (third.default is _EMPTY or third.default is None) else 3
 
-    def spelt(self, given: Mapping[str, Value]) -> Params:
+    def usual_convention(self, given: Mapping[str, Value]) -> Convention:
+        """The operands first and in order, and then any of M, N, K and dtype by name."""
+        if roles := getattr(self.function, "usual_roles", None):
+            return Convention(dict(roles), stack=self.backend)
+        count = self.operand_count(given)
+        roles = {p.name: role for p, role in zip(self.arguments[:count], OPERANDS, strict=False)}
+        for argument in self.arguments[count:]:
+            free = argument.default is _EMPTY and argument.name not in self.spec.params
+            if free and argument.name in (*SIZES, "dtype"):
+                roles[argument.name] = argument.name
+        return Convention(roles, returns=count == 2, stack=self.backend)
+
+    def in_own_spelling(self, given: Mapping[str, Value]) -> Params:
         """The parameters under the kernel's own names, whatever their letter case."""
         names = {name.lower(): name for name in self._names}
         return {k if k in self._names else names.get(k.lower(), k): v for k, v in given.items()}
 
+    spelt = in_own_spelling  # its name in release 4e3f7a1
+
     def known(self, given: Mapping[str, Value]) -> Params:
-        return {name: value for name, value in self.spelt(given).items() if name in self._names}
+        return {k: value for k, value in self.in_own_spelling(given).items() if k in self._names}
 
     @cached_property
     def _names(self) -> list[str]:
-        return [*self.spec.params, *(argument.name for argument in self.arguments[2:])]
+        return [*self.spec.params, *(argument.name for argument in self.arguments)]
 
     def facts(self, problem: Problem) -> Params:
         """Arguments with no default that are named after the problem: M, N, K and dtype."""
-        known: Params = {"M": problem.M, "N": problem.N, "K": problem.K, "dtype": problem.dtype}
-        wanted = [p.name for p in self.arguments[2:] if p.default is _EMPTY]
-        return {n: known[n] for n in wanted if n in known and n not in self.spec.params}
+        return self.usual_convention({}).scalars(problem)
 
-    def resolve(self, problem: Problem, given: Mapping[str, Value]) -> Params:
+    def resolve(
+        self, problem: Problem, given: Mapping[str, Value], convention: Convention | None = None
+    ) -> Params:
         """Every parameter's value for this problem, checked."""
-        dtypes = self.spec.dtypes or DTYPES.get(self.backend, tuple(FORMATS))
+        dtypes = self.spec.dtypes or self.dtypes
         if problem.dtype not in dtypes:
             raise InputError(
                 f"{self.name} does not compute in {problem.dtype}.",
                 f"Pass --dtype {' or '.join(dtypes)}.",
             )
-        extra = self.arguments[self.operand_count(given) :]
-        supplied = self.facts(problem)
-        values: dict[str, Any] = {p.name: p.default for p in extra if p.name not in supplied}
+        convention = convention or self.usual_convention(given)
+        supplied = convention.scalars(problem)
+        values: dict[str, Any] = {
+            argument.name: convention.guessed.get(argument.name, argument.default)
+            for argument in self.arguments
+            if argument.name not in convention.roles
+        }
         for name, param in self.spec.params.items():
             if param.default is not None or values.get(name, _EMPTY) is _EMPTY:
                 first = param.space[0] if param.space else _EMPTY
                 values[name] = first if param.default is None else param.default
         if self.spec.defaults:
             values |= self.spec.defaults(problem)
-        for name, value in self.spelt(given).items():
+        for name, value in self.in_own_spelling(given).items():
             if name in supplied:
                 values[name] = value
             if name not in values:
                 raise unknown(f"{self.name} parameter", name, values)
-            values[name] = _like(name, value, values[name])
+            values[name] = _as_type_of(name, value, values[name])
         for name, value in values.items():
             self._check(name, value)
         params = {name: value for name, value in values.items() if isinstance(value, Value)}
@@ -178,7 +202,7 @@ class Kernel:
         if value is _EMPTY:
             raise InputError(
                 f"{self.name} has an argument '{name}' with no default.",
-                f"Pass --param {name}=VALUE.",
+                f"Pass --param {name}=VALUE, or give each argument's role with --args.",
             )
         minimum = self.spec.params.get(name, Param()).minimum
         if minimum is not None and value < minimum:
@@ -188,7 +212,7 @@ class Kernel:
 _EMPTY = inspect.Parameter.empty
 
 
-def _like(name: str, value: Value, default: Any) -> Value:
+def _as_type_of(name: str, value: Value, default: Any) -> Value:
     """`value`, refused where it cannot stand in for `default`."""
     if type(default) is float and type(value) is int:
         return float(value)
@@ -196,6 +220,13 @@ def _like(name: str, value: Value, default: Any) -> Value:
         kind = "a whole number" if type(default) is int else "a number"
         raise InputError(f"{name} is {value!r}.", f"{name} must be {kind}, like {default}.")
     return value
+
+
+def __getattr__(name: str) -> Any:
+    if name == "DTYPES":  # release 4e3f7a1 kept each stack's formats here
+        stacks = import_module("gemmprof.backends").STACKS
+        return {key: one.dtypes for key, one in stacks.items() if one.dtypes != tuple(FORMATS)}
+    raise AttributeError(name)
 
 
 def describe(params: Mapping[str, Value]) -> str:

@@ -1,5 +1,6 @@
 """What is computed: the operation, its shape and its number format."""
 
+import math
 from dataclasses import dataclass
 from numbers import Integral
 from typing import NamedTuple
@@ -25,7 +26,27 @@ FORMATS = {
     "int4": Format("float16", 2, 2.0**-10, 2.0**-23, 4),
 }
 GROUP = 128
-OPS = ("matmul", "gemv", "add")
+
+
+class Operation(NamedTuple):
+    function: str  # NumPy's name for it; two operations with the same one do the same work
+    axes: tuple[str, str, str]  # the sizes of A, B and C
+    flops_per_term: int
+    library_suffix: str = ""  # what the name of the vendor library's kernel ends in
+    vector: bool = False  # M or N is 1
+
+    @property
+    def sums(self) -> bool:
+        """Whether each element is a sum over K. If not, K is 1."""
+        return "K" in self.axes[0]
+
+
+OPERATIONS = {
+    "matmul": Operation("matmul", ("MK", "KN", "MN"), 2),
+    "gemv": Operation("matmul", ("MK", "KN", "MN"), 2, vector=True),
+    "add": Operation("add", ("MN", "MN", "MN"), 1, "_add"),
+}
+OPS = tuple(OPERATIONS)
 
 Shape = tuple[int, ...]
 
@@ -51,7 +72,7 @@ class Problem:
             raise unknown("dtype", self.dtype, FORMATS)
         if self.op not in OPS:
             raise unknown("operation", self.op, OPS)
-        if self.op == "gemv" and 1 not in (self.M, self.N):
+        if self.operation.vector and 1 not in (self.M, self.N):
             raise InputError("A matrix-vector product needs M = 1 or N = 1.", "Pass --M 1.")
         if self.format.weight_bits and (self.K % GROUP or self.batch > 1):
             raise InputError(
@@ -68,7 +89,11 @@ class Problem:
     @property
     def _key(self) -> tuple[object, ...]:
         """A `gemv` is the same work as a `matmul` of its shape."""
-        return self.M, self.N, self.K, self.batch, self.dtype, self.op == "add"
+        return self.M, self.N, self.K, self.batch, self.dtype, self.operation.function
+
+    @property
+    def operation(self) -> Operation:
+        return OPERATIONS[self.op]
 
     @property
     def format(self) -> Format:
@@ -78,14 +103,13 @@ class Problem:
     def shapes(self) -> tuple[Shape, Shape, Shape]:
         """The shapes of A, B and C: 3-D only when there is a batch."""
         lead = (self.batch,) if self.batch > 1 else ()
-        result = (*lead, self.M, self.N)
-        if self.op == "add":
-            return result, result, result
-        return (*lead, self.M, self.K), (*lead, self.K, self.N), result
+        A, B, C = ((*lead, *(vars(self)[size] for size in axes)) for axes in self.operation.axes)
+        return A, B, C
 
     @property
     def flops(self) -> int:
-        return self.batch * self.M * self.N * (1 if self.op == "add" else 2 * self.K)
+        terms = self.K if self.operation.sums else 1
+        return self.batch * self.M * self.N * terms * self.operation.flops_per_term
 
     @property
     def bytes(self) -> int:
@@ -97,17 +121,16 @@ class Problem:
     @property
     def dense_bytes(self) -> int:
         """The same, with quantised weights held as float16."""
-        result = self.M * self.N
-        inputs = 2 * result if self.op == "add" else self.K * (self.M + self.N)
-        return self.batch * (inputs + result) * self.format.itemsize
+        return sum(map(math.prod, self.shapes)) * self.format.itemsize
 
     def __str__(self) -> str:
-        if self.M == self.N and (self.K == self.N or self.op == "add"):
+        sums = self.operation.sums
+        if self.M == self.N and (self.K == self.N or not sums):
             shape = f"N={self.N}"
         else:
-            shape = f"M={self.M} N={self.N}" + ("" if self.op == "add" else f" K={self.K}")
+            shape = f"M={self.M} N={self.N}" + (f" K={self.K}" if sums else "")
         batch = f" batch={self.batch}" if self.batch > 1 else ""
-        return f"{'add ' if self.op == 'add' else ''}{shape}{batch} {self.dtype}"
+        return f"{'' if sums else self.op + ' '}{shape}{batch} {self.dtype}"
 
 
 def positive(name: str, value: object) -> int:

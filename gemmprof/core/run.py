@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Literal, get_args
 
+from .convention import Convention
 from .document import Document
 from .gpu import GpuActivity, KernelProfile, RunOccupancy, Transfers
 from .kernel import Params, describe
@@ -17,6 +18,17 @@ from .storage import write_atomic
 
 Source = Literal["hardware", "software", "counted", "simulated", "modelled", "unavailable"]
 SOURCES = get_args(Source)
+WarningKind = Literal[
+    "noise",  # the samples are few, spread or drifting
+    "threads",
+    "library",  # the comparison with it is missing or flattering
+    "convention",
+    "peak",
+    "gpu",  # it is shared or throttled
+    "missing",  # something could not be measured
+    "assumed-dtype",
+    "whole-process",
+]
 NCU_CLOCK = "ncu"
 
 
@@ -106,6 +118,19 @@ class Run(Document):
     transfers: Transfers | None = None
     activity: GpuActivity | None = None
     launches: list[KernelProfile] = field(default_factory=list)
+    convention: Convention | None = None  # how it was called
+    warning_kinds: dict[str, str] = field(default_factory=dict)  # by the warning's text
+
+    def warn(self, kind: WarningKind, text: str) -> None:
+        self.warnings.append(text)
+        self.warning_kinds[text] = kind
+
+    def warnings_except(self, *kinds: WarningKind) -> list[str]:
+        return [text for text in self.warnings if self.warning_kinds.get(text) not in kinds]
+
+    def withdraw(self, kind: WarningKind) -> None:
+        self.warnings = self.warnings_except(kind)
+        self.warning_kinds = {k: v for k, v in self.warning_kinds.items() if v != kind}
 
     def counter(self, name: str) -> float | None:
         found = self.counters.get(name)

@@ -3,14 +3,29 @@
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, fields, replace
+from numbers import Integral
 from typing import Any
 
+from .convention import Convention, calling_flags
 from .errors import InputError, unknown
 from .kernel import Dims, Params
-from .problem import Problem, positive
+from .problem import OPERATIONS, Problem, positive
 from .reference import KernelRef, refer
 
 COUNTER_MODES = ("auto", "hardware", "simulated", "none")
+MOST_ERROR_GROWTH = 1000  # beyond this a dropped term could pass
+_IN_THE_RUN = (
+    "M",
+    "K",
+    "batch",
+    "dtype",
+    "op",
+    "params",
+    "threads",
+    "baseline",
+    "lenient",
+    "tuned",
+)
 
 
 @dataclass(frozen=True)
@@ -20,7 +35,7 @@ class Settings:
     M: int | None = None  # N by default
     K: int | None = None
     batch: int = 1
-    dtype: str | None = None  # float32, unless a built-in kernel is for another
+    dtype: str | None = None  # float32, unless the kernel takes only another
     op: str | None = None  # the kernel's own by default
     backend: str | None = None  # which arrays a plain function gets; guessed by default
     params: Params = field(default_factory=dict)
@@ -50,6 +65,16 @@ class Settings:
     sample: bool = True  # whether a long simulation may sample
     baseline: bool = True  # also time the vendor library, and find the peak
 
+    # How the kernel is called. None leaves it to be found.
+    args: str | None = None
+    transpose: str | None = None
+    layout: str | None = None
+    flat: bool | None = None
+    alpha: float | None = None
+    beta: float | None = None
+    whole_file: bool = False
+    error_growth: float | None = None  # a factor on the tolerance; the kernel's own by default
+
     def __post_init__(self) -> None:
         for name in ("threads", "reps"):
             if getattr(self, name) is not None:
@@ -58,20 +83,26 @@ class Settings:
             if not 0 < getattr(self, name) < math.inf:
                 raise InputError(f"{name} is {getattr(self, name)}.", "Give seconds above 0.")
         for name in ("device", "seed"):
-            if getattr(self, name) < 0:
-                raise InputError(f"{name} is {getattr(self, name)}.", "Give 0 or more.")
+            if not isinstance(value := getattr(self, name), Integral) or int(value) < 0:
+                raise InputError(f"{name} is {value!r}.", "Give a whole number, 0 or more.")
         for name in ("block", "grid"):
             if (dims := getattr(self, name)) is not None:
                 dims = (dims,) if isinstance(dims, int) else dims
                 if not 1 <= len(dims) <= 3:
                     raise InputError(f"{name} has {len(dims)} sizes.", "Give X, X,Y or X,Y,Z.")
                 object.__setattr__(self, name, tuple(positive(name, size) for size in dims))
+        if self.error_growth is not None and not 1 <= self.error_growth <= MOST_ERROR_GROWTH:
+            raise InputError(
+                f"error_growth is {self.error_growth}.", f"Give 1 to {MOST_ERROR_GROWTH:,}."
+            )
         if self.counters not in COUNTER_MODES:
             raise unknown("counter mode", self.counters, COUNTER_MODES)
         if self.cache and self.counters in ("hardware", "none"):
             raise InputError("--cache is for simulated counters.", "Leave out --counters.")
         if self.opt not in (None, 0, 1, 2, 3):
             raise InputError(f"opt is {self.opt}.", "The levels are 0, 1, 2 and 3.")
+        for name, value in calling_flags(self).items():
+            object.__setattr__(self, name, value)
         # NumPy scalars become plain numbers, and "numpy.float32" its name.
         plain = {k: v.item() if hasattr(v, "item") else v for k, v in self.params.items()}
         object.__setattr__(self, "params", plain)
@@ -88,9 +119,26 @@ class Settings:
         return cls(**{name: value for name, value in given.items() if value is not None})
 
     def problem(self, N: int, op: str, dtype: str = "float32") -> Problem:
-        rows = self.M if self.M is not None else 1 if op == "gemv" and N != 1 else N
-        depth = 1 if op == "add" else N if self.K is None else self.K
+        if op not in OPERATIONS:
+            raise unknown("operation", op, OPERATIONS)
+        usual_rows = 1 if OPERATIONS[op].vector else N
+        rows = usual_rows if self.M is None else self.M
+        depth = (N if self.K is None else self.K) if OPERATIONS[op].sums else 1
         return Problem(rows, N, depth, self.batch, self.dtype or dtype, op)
+
+    @property
+    def changed(self) -> dict[str, Any]:
+        """The settings that differ from the defaults."""
+        return {
+            name: list(value) if isinstance(value, tuple) else value
+            for name, value in vars(self).items()
+            if value != getattr(_DEFAULTS, name)
+        }
+
+    @property
+    def recorded(self) -> dict[str, Any]:
+        """Those of them that a run does not hold in fields of its own."""
+        return {name: value for name, value in self.changed.items() if name not in _IN_THE_RUN}
 
     @property
     def simulates(self) -> bool:
@@ -100,16 +148,19 @@ class Settings:
     @property
     def environment(self) -> dict[str, str]:
         """What a worker fixes at its start: cases that agree here can share a worker."""
-        chosen = {
+        switches = {
             "NUMBA_LOOP_VECTORIZE": self.vectorize,
             "NUMBA_SLP_VECTORIZE": False if self.vectorize is False else None,
             "NUMBA_BOUNDSCHECK": self.boundscheck,
             "NUMBA_OPT": self.opt,
             "GEMMPROF_FASTMATH": self.fastmath,
         }
-        found = {name: str(int(value)) for name, value in chosen.items() if value is not None}
+        found = {name: str(int(value)) for name, value in switches.items() if value is not None}
         platform = {} if self.platform is None else {"GEMMPROF_OPENCL_PLATFORM": str(self.platform)}
         return found | platform
+
+
+_DEFAULTS = Settings()
 
 
 @dataclass(frozen=True)
@@ -119,6 +170,9 @@ class Case:
     kernel: KernelRef
     N: int
     settings: Settings
+    convention: Convention | None = None  # once it is settled
+    # The attempts to call it that ended a worker, with their errors' causes and remedies.
+    fatal_attempts: dict[str, tuple[str, str]] = field(default_factory=dict)
 
     @classmethod
     def of(cls, kernel: Any, N: int, settings: Mapping[str, Any]) -> "Case":
@@ -129,7 +183,19 @@ class Case:
     def problem(self, kernel_op: str | None = None) -> Problem:
         builtin = self.kernel.builtin
         op = self.settings.op or kernel_op or (builtin.op if builtin else "matmul")
-        return self.settings.problem(self.N, op, builtin.dtype if builtin else "float32")
+        found = self.convention.dtype if self.convention else None
+        return self.settings.problem(self.N, op, builtin.dtype if builtin else found or "float32")
 
     def but(self, **changes: Any) -> "Case":
         return replace(self, settings=replace(self.settings, **changes))
+
+
+@dataclass
+class Resolved:
+    """What loading a kernel tells of a case, without running it."""
+
+    backend: str
+    problem: Problem | None = None
+    given: Params = field(default_factory=dict)  # those of the case's that the kernel has
+    params: Params = field(default_factory=dict)
+    invalid: str | None = None

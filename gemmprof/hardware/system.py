@@ -2,6 +2,7 @@
 
 import os
 import platform
+from collections.abc import Sequence
 from functools import cache
 from importlib import metadata
 from typing import Any
@@ -49,9 +50,10 @@ def blas_warning() -> str | None:
     )
 
 
-def describe(gpu: Gpu | None = None) -> Machine:
+def describe(gpu: Gpu | None = None, more_packages: Sequence[str] = ()) -> Machine:
     blas = [_blas().get(key) for key in ("internal_api", "version", "architecture")]
-    packages = {name: version(name) for name in (*PACKAGES, *(GPU_PACKAGES if gpu else ()))}
+    names = (*PACKAGES, *(GPU_PACKAGES if gpu else ()), *more_packages)
+    packages = {name.replace("_", "-"): version(name) for name in names}
     return Machine(
         host=platform.node(),
         system=f"{platform.system()} {platform.release()}",

@@ -8,13 +8,63 @@ from pathlib import Path
 
 from ..core import catalogue
 from ..core.reference import KernelRef
+from ..core.storage import digest
+from ..hardware import system
+
+# Built-in kernels whose files have changed since release 4e3f7a1 in nothing that they compute, with
+# the hash that stored results have for them.
+AS_RELEASED = {
+    "e066a7be57e2e0af": "7d74bb005c808f3e",  # cpu/naive.py
+    "268b4dc12e0d0948": "9680211f3677c6fd",  # cpu/transposed.py
+    "0f5ca64062db7867": "a0c214d219e362a4",  # cpu/reordered.py
+    "3faa784f73d88bd9": "1068016f00869785",  # cpu/tiled.py
+    "11a69eaa6b09ea8e": "20a37a4e8a9116f2",  # cpu/tiled2.py
+    "7207f4dbdef137b5": "372dc509d162452d",  # cpu/parallel.py
+    "2335e59155236678": "ef58a401558317b1",  # cpu/packed.py
+    "40e3b578f4ba0257": "64be1a29b04b1069",  # cpu/strassen.py
+    "d90352b6807289e4": "6ff65bd0eac1b490",  # cpu/blas.py
+    "63d9ac6ec49a1dac": "7ff6484127ed6a02",  # cuda/naive.py
+    "90f4b0b4f8f1ac57": "823b0d4646fc92a3",  # cuda/coalesced.py
+    "25dc6db524682062": "22f6b4f985bbd6e2",  # cuda/shared.py
+    "165d83d7676121d5": "726e40a7b5bde095",  # cuda/register.py
+    "8c9b3177b75cc7c2": "45957a986d2cd63e",  # cuda/cublas.py
+    "9d4319986ffacd0e": "462c25f9c6d2a7c4",  # triton/basic.py
+    "ae803c745e000cce": "6729783c9594e390",  # triton/grid_2d.py
+    "06601e570f58cf4e": "2999f9b84f390ab5",  # triton/grouped.py
+    "a6563831bbe68ba4": "9b07c073a38c8eee",  # triton/half.py
+    "4e0d9836b2016b1c": "44d6989adf2603fe",  # triton/split.py
+    "7f65d7f9f095dec0": "c8046f5e0c5aff06",  # cuda_c/elementwise.py
+    "c9ea9b394e81e48d": "687e1febcf9b679d",  # cuda_c/gemm.py
+    "b4fcf2e8a9767e31": "e2173baa79edd8ff",  # opencl/gemm.py
+    "48096d7ca76c0df7": "9915ecc8bffe750e",  # cpu/gemv.py
+    "f240f4334ac3189d": "e3715b2279fbea45",  # cuda_c/gemv.py
+    "ec6a2dc510cbfc7b": "b877d6f019e29d08",  # cuda_c/quantized.py
+    "d43232dba44522e3": "e8edefb136a1019f",  # add/cpu.py
+    "c7c522ea7fbd79e3": "b24ebf8c9f528885",  # add/gpu.py
+    "f4e17772f73d0028": "11d6e81931c0b821",  # cpu/textbook.py
+}
 
 
 def fingerprint(reference: KernelRef) -> str:
     """Covers the kernel's file and those beside it that it imports or names. Nothing is run."""
+    code = _code_hash(reference)
+    if reference.state_hash:
+        return digest([code, reference.state_hash])
+    return AS_RELEASED.get(code, code)
+
+
+def is_current(stored: str | None, reference: KernelRef) -> bool:
+    """Whether a stored hash is this kernel's. Release 4e3f7a1 left out what a closure holds."""
+    return stored in (fingerprint(reference), _code_hash(reference))
+
+
+def _code_hash(reference: KernelRef) -> str:
     total = hashlib.sha256()
     if reference.pickled:
         total.update(reference.code_hash.encode())
+    elif reference.module:
+        package = reference.module.partition(".")[0]
+        total.update(f"{package} {system.version(package)}".encode())
     else:
         for path in sorted(_with_siblings(source_file(reference))):
             total.update(path.read_bytes())

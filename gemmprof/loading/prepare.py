@@ -1,56 +1,92 @@
 """From a case to a binding: load the kernel, and settle its problem and parameters."""
 
+from dataclasses import replace
 from functools import cache
+from importlib import import_module
 from pathlib import Path
 
 from .. import backends
 from ..backends.base import Binding
-from ..compiler import cuda_hooks, hooks
+from ..backends.stack import Stack
+from ..compiler import hooks
+from ..core.convention import Convention, calling_flags, parse_layout, parse_transpose
 from ..core.errors import InputError
 from ..core.kernel import Kernel, Spec
-from ..core.problem import Problem
+from ..core.problem import OPERATIONS, Problem
 from ..core.reference import KernelRef
 from ..core.settings import Case
 from ..worker.blame import blaming
 from ..worker.steps import step
-from .loader import load
+from .candidates import Candidates
+from .loader import load_for_stacks
 
 start_backend = cache(backends.start)
 
 
-def load_case(case: Case) -> Kernel:
+def possible_stacks(reference: KernelRef) -> dict[str, Stack]:
+    """Those that it may be for, as far as can be told before it is loaded."""
+    if entry := reference.builtin:
+        return {entry.backend: backends.STACKS[entry.backend]}
+    text = Path(reference.path).read_bytes() if reference.path else reference.pickled or b""
+    return {name: stack for name, stack in backends.STACKS.items() if stack.mention in text}
+
+
+def load_case(case: Case) -> list[Kernel]:
+    """The kernel for each stack that it may be for; for one, once that is settled."""
     hooks.install()
-    maybe_cuda = not case.kernel.builtin or case.kernel.builtin.backend == "cuda"
-    if maybe_cuda and not backends.obstacle("cuda"):
-        cuda_hooks.install()
-    if mentions(case.kernel, b"pycuda") and not backends.obstacle("pycuda"):
-        start_backend("pycuda", case.settings.device)  # its modules must load in our context
+    for name, stack in possible_stacks(case.kernel).items():
+        if (stack.hooks or stack.starts_first) and not backends.obstacle(name):
+            if stack.hooks:
+                import_module(f"gemmprof.compiler.{stack.hooks}").install()
+            if stack.starts_first:
+                start_backend(name, case.settings.device)
     step(f"loading {case.kernel.name}", kernel=True)
-    return load(case.kernel, case.settings.backend)
-
-
-def mentions(reference: KernelRef, word: bytes) -> bool:
-    return word in (
-        Path(reference.path).read_bytes() if reference.path else reference.pickled or b""
-    )
+    settled = case.convention.stack if case.convention else case.settings.backend
+    return load_for_stacks(case.kernel, replace(case.settings, backend=settled))
 
 
 def problem_of(kernel: Kernel, case: Case) -> Problem:
     declared = kernel.spec.op if kernel.spec != Spec() else None
     problem = case.problem(declared)
-    if declared and (problem.op == "add") != (declared == "add"):
+    if declared in OPERATIONS and problem.operation.function != OPERATIONS[declared].function:
         raise InputError(f"{kernel.name} computes {declared}.", "Leave out --op.")
     return problem
 
 
+def likeliest(kernel: Kernel, case: Case) -> Convention:
+    """The convention that is settled, or else the best that can be had without a call."""
+    if case.convention:
+        return case.convention
+    if not case.kernel.builtin:
+        with blaming(kernel.name):
+            return Candidates(kernel, case, problem_of(kernel, case)).all[0]
+    # A built-in kernel takes matrices as they are, on the memory that the flags describe.
+    flags = calling_flags(case.settings)
+    stated = Convention(
+        {},
+        transpose=parse_transpose(flags.get("transpose", "")),
+        layout=parse_layout(flags.get("layout", "C")),
+    )
+    if not case.settings.lenient and (flags.get("alpha", 1), flags.get("beta", 0)) != (1, 0):
+        raise InputError(f"{kernel.name} has no alpha or beta.", "Leave out --alpha and --beta.")
+    return replace(kernel.usual_convention(case.settings.params), layout=stated.memory_layout)
+
+
+def bind(kernel: Kernel, case: Case, convention: Convention) -> Binding:
+    problem, given = problem_of(kernel, replace(case, convention=convention)), case.settings.params
+    if convention.memory_layout and (kernel.spec.contiguous or problem.format.weight_bits):
+        raise InputError(
+            f"{kernel.name} takes C-ordered operands only.", "Leave out --layout and --transpose."
+        )
+    if convention.beta and "C" not in convention.operands:
+        raise InputError(f"{kernel.name} takes no C for beta to scale.", "Leave out --beta.")
+    with blaming(kernel.name):
+        given = kernel.known(given) if case.settings.lenient else given
+        params = kernel.resolve(problem, given, convention)
+    return Binding(kernel, problem, params, case.settings, convention)
+
+
 def prepare(case: Case) -> Binding:
     """Load the kernel and settle its problem and parameters, without touching a device."""
-    kernel, given = load_case(case), case.settings.params
-    problem = problem_of(kernel, case)
-    with blaming(kernel.name):
-        params = kernel.resolve(problem, kernel.known(given) if case.settings.lenient else given)
-    return Binding(kernel, problem, params, case.settings)
-
-
-def operand_count(binding: Binding) -> int:
-    return binding.kernel.operand_count(binding.settings.params)
+    kernel = load_case(case)[0]
+    return bind(kernel, case, likeliest(kernel, case))

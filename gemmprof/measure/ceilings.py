@@ -12,6 +12,7 @@ from ..core.storage import digest, read_cached, write_cached
 from ..hardware import cpu
 from ..hardware.gpu_table import peak_for
 from ..worker.process import Worker
+from . import tasks
 
 # A verified kernel this little above a ceiling shows that the ceiling was measured at a bad
 # moment. Further above, it must be doing less work than is counted for it.
@@ -52,17 +53,19 @@ def _cached(name: str) -> Ceilings | None:
 def _measure(machine: Machine, dtype: str, threads: int | None, device: int) -> Ceilings:
     progress.say("measuring this machine's ceilings, once")
     with Worker({"NUMBA_OPT": "3", "NUMBA_BOUNDSCHECK": "0", "NUMBA_DISABLE_JIT": "0"}) as worker:
-        kind: str = "cpu" if threads else "gpu"
-        which: object = threads or device
-        if not threads and machine.gpu and not machine.gpu.cc:
-            kind, which = "opencl", machine.gpu
-        measured: Ceilings = worker.call(f"hardware.{kind}_ceilings:measure", dtype, which)
-    return measured
+        if threads:
+            return worker.call(tasks.cpu_ceilings, dtype, threads)
+        if machine.gpu and not machine.gpu.cc:
+            return worker.call(tasks.opencl_ceilings, dtype, machine.gpu)
+        return worker.call(tasks.cuda_ceilings, dtype, device)
 
 
 def attach_ceilings(run: Run) -> None:
     """Give a run from this machine its ceilings and its share of the peak."""
     assert run.problem and run.gflops
+    if run.convention and run.convention.own_transfers:
+        run.warn("peak", "It has no peak: its time is partly a GPU's, and partly that of copies.")
+        return
     dtype, factor = run.work or (run.problem.dtype, 1)
     device = run.settings.get("device", 0)
     roofs = ceilings(run.machine, dtype, run.threads, device)
@@ -77,9 +80,10 @@ def attach_ceilings(run: Run) -> None:
         roofs = replace(roofs, dtype=title, compute_gflops=roofs.compute_gflops / factor)
     run.ceilings, run.peak_share = roofs, run.gflops / roofs.compute_gflops
     if run.peak_share > 1:
-        run.warnings.append(
+        run.warn(
+            "peak",
             f"It is above the {dtype} peak, so it does not do the work counted for it that way: "
-            "it uses another number format or algorithm, or keeps results between calls."
+            "it uses another number format or algorithm, or keeps results between calls.",
         )
 
 

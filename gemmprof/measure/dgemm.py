@@ -50,8 +50,9 @@ def _creator(accelerator: bool) -> Any:
 
 
 def dgemm(size: int, iterations: int, accelerator: bool, show_numpy: bool, device: int) -> Dgemm:
-    name, problem = "cupy" if accelerator else "numpy", Problem(size, size, size, dtype="float64")
-    backend = backends.start("cuda" if accelerator else "numpy", device)
+    name = backends.CUDA_LIBRARY if accelerator else backends.CPU_LIBRARY
+    problem = Problem(size, size, size, dtype="float64")
+    backend = backends.start("cuda" if accelerator else name, device)
     check_memory(backend, problem)
     library, create = __import__(name), _creator(accelerator)
 

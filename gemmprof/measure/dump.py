@@ -1,35 +1,42 @@
 """Worker tasks that compile a kernel and return what the compiler made."""
 
+import contextlib
 import linecache
 import re
+from dataclasses import replace
+from importlib import import_module
 from importlib.util import find_spec
 from typing import Any
 
-import numpy as np
+import numba
 
-from ..backends.base import Binding, host_dtype
+from .. import backends
+from ..backends.arrays import stand_ins
+from ..backends.base import Binding
+from ..backends.driver import compute_capability
 from ..backends.host import Host
-from ..compiler import capture, cuda_offline, hooks, toolkit, triton_offline
+from ..compiler import capture, hooks, toolkit
 from ..compiler.parsers.assembly import unquote
 from ..core.dumps import Capture
-from ..core.errors import InputError, UnavailableError
+from ..core.errors import InputError, KernelError, UnavailableError, UnsettledError
 from ..core.gpu import CompiledLaunch
 from ..core.settings import Case
-from ..loading.prepare import mentions, operand_count, prepare
+from ..loading.candidates import Candidates
+from ..loading.prepare import bind, possible_stacks, prepare
 from ..worker.blame import blaming
 from ..worker.steps import step
 from .cpu.calls import intercepting
 from .subject import Subject
 
 DEFAULT_CC = "9.0"
-RUN_ONLY = ("cupy", "pycuda", "opencl")
 
 
 def dump(case: Case, cc: str | None, everything: bool) -> Capture:
     hooks.install()
+    cc = cc or _local_cc(case)
     with capture.recording(everything) as recorder:
         binding = _prepare_offline(case, cc)
-        on_cpu = binding.kernel.backend in ("numba", "numpy", "python")
+        on_cpu = backends.stack(binding.kernel.backend).memory == "host"
         called = _compile_for_cpu(case, binding) if on_cpu else []
     if on_cpu:
         result = recorder.finish(called)
@@ -46,50 +53,65 @@ def dump(case: Case, cc: str | None, everything: bool) -> Capture:
 def compiled_launches(case: Case, cc: str | None) -> tuple[str, list[CompiledLaunch] | None]:
     """The architecture, and each kernel that a call launches; None if they must run to be seen."""
     target, entry = cc or _local_cc(case), case.kernel.builtin
-    if entry and entry.backend in RUN_ONLY:
+    if entry and _must_run(entry.backend):
         return target, None
-    binding = _prepare_offline(case, cc)
-    return target, None if binding.kernel.backend in RUN_ONLY else _launches(case, binding, cc)
+    binding = _prepare_offline(case, target)
+    return target, None if _must_run(binding.kernel.backend) else _launches(case, binding, target)
+
+
+def _must_run(name: str) -> bool:
+    return backends.stack(name).memory != "host" and not backends.stack(name).offline
 
 
 def _local_cc(case: Case) -> str:
-    from ..backends.driver import compute_capability
-
     return compute_capability(case.settings.device) or DEFAULT_CC
 
 
-def _prepare_offline(case: Case, cc: str | None) -> Binding:
+def _compiler(name: str) -> Any:
+    return import_module(f"gemmprof.compiler.{name}")
+
+
+def _prepare_offline(case: Case, cc: str) -> Binding:
+    """Raises UnsettledError for a kernel that can run here and whose convention is in doubt."""
     entry = case.kernel.builtin
-    maybe_cuda = entry.backend == "cuda" if entry else find_spec("numba_cuda") is not None
-    if maybe_cuda:  # before the file loads: a declared signature compiles at once
-        cuda_offline.intercept(cc or _local_cc(case))
-    if (
-        entry.backend == "triton"
-        if entry
-        else mentions(case.kernel, b"triton") and find_spec("triton")
-    ):
-        triton_offline.intercept(cc or _local_cc(case))
-    if entry and entry.backend in RUN_ONLY:
+    if entry and _must_run(entry.backend):
         raise _nothing_compiled(entry.name)
-    return prepare(case)
+    for stack in possible_stacks(case.kernel).values():
+        if stack.offline and (entry or find_spec(stack.packages[0])):
+            _compiler(stack.offline).intercept(cc)  # now, since a signature compiles at import
+    binding = prepare(case)
+    if not (entry or case.convention or backends.obstacle(binding.kernel.backend)):
+        is_plain = Candidates(binding.kernel, case, binding.problem).needs_no_probe
+        if not is_plain or backends.stack(binding.kernel.backend).narrower:
+            raise UnsettledError(binding.convention)
+    return binding
 
 
-def _launches(case: Case, binding: Binding, cc: str | None) -> list[CompiledLaunch]:
-    name, backend = binding.kernel.name, binding.kernel.backend
+def _launches(case: Case, binding: Binding, cc: str) -> list[CompiledLaunch]:
+    name, stack = binding.kernel.name, backends.stack(binding.kernel.backend)
+    if not stack.offline:
+        raise InputError(
+            f"{name} is not a numba.cuda or Triton kernel.",
+            f"On a GPU, `gemmprof ncu --kernel {name}` shows what it launches.",
+        )
     step(f"compiling {name}", kernel=True)
-    with blaming(name):
-        if backend == "cuda":
-            cuda_offline.intercept(cc or _local_cc(case))
-            return cuda_offline.compile_launches(
-                binding, operand_count(binding), cc or _local_cc(case)
-            )
-        if backend == "triton":
-            triton_offline.intercept(cc or _local_cc(case))
-            return triton_offline.compile_launches(binding, operand_count(binding))
-    raise InputError(
-        f"{name} is not a numba.cuda or Triton kernel.",
-        f"On a GPU, `gemmprof ncu --kernel {name}` shows what it launches.",
-    )
+    compiler = _compiler(stack.offline)
+    compiler.intercept(cc)
+
+    def compile_as(one: Binding) -> list[CompiledLaunch]:
+        with blaming(name):
+            return list(compiler.compile_launches(one, cc))
+
+    try:
+        return compile_as(binding)
+    except KernelError:
+        is_open = not (case.kernel.builtin or case.convention or case.settings.dtype)
+        for dtype in stack.narrower[1:] if is_open else ():  # it may refuse float32
+            with contextlib.suppress(KernelError):
+                return compile_as(
+                    bind(binding.kernel, case, replace(binding.convention, dtype=dtype))
+                )
+        raise
 
 
 def _gpu_stages(launches: list[CompiledLaunch]) -> Capture:
@@ -107,6 +129,9 @@ def _gpu_stages(launches: list[CompiledLaunch]) -> Capture:
 def _compile_for_cpu(case: Case, binding: Binding) -> list[Any]:
     """A Numba function is only compiled. A plain one must run to show what it calls."""
     function, called = binding.kernel.function, []
+    if builder := getattr(function, "gufunc_builder", None):
+        function = _core_of(builder)
+        binding = replace(binding, kernel=replace(binding.kernel, function=function))
     direct = hasattr(function, "overloads")
 
     def note(dispatcher: Any, result: Any, arguments: tuple[Any, ...]) -> Any:
@@ -115,11 +140,9 @@ def _compile_for_cpu(case: Case, binding: Binding) -> list[Any]:
         return None if direct else result.entry_point(*arguments)
 
     if direct:
-        batched = binding.problem.batch > 1 and binding.kernel.spec.batched
-        array = np.empty((2,) * (2 + batched), host_dtype(binding.problem))
-        call = Host(0).bind(binding, [array] * operand_count(binding))
+        call = Host(0).bind(binding, stand_ins(binding))
     else:
-        subject = Subject(case)
+        subject = Subject(case, binding)
         subject.operands.renew()
         call = subject.call
     step(f"compiling {binding.kernel.name}", kernel=True)
@@ -128,6 +151,13 @@ def _compile_for_cpu(case: Case, binding: Binding) -> list[Any]:
     if not called:
         raise _nothing_compiled(binding.kernel.name)
     return called
+
+
+def _core_of(builder: Any) -> Any:
+    """A gufunc's function for one product, compiled for the same types as inside the gufunc."""
+    options = {k: v for k, v in builder.targetoptions.items() if k in ("fastmath", "boundscheck")}
+    core = numba.njit([result.signature for result in builder._cres.values()] or None, **options)
+    return core(builder.py_func)
 
 
 def _nothing_compiled(name: str) -> InputError:

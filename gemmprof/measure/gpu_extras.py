@@ -21,15 +21,25 @@ from .subject import Subject
 LARGEST_CPU_FLOPS = 1e13  # a larger product would keep the CPU busy for minutes
 
 
+def add_all(run: Run, subject: Subject) -> None:
+    on_cuda, in_full = subject.backend.memory == "cuda", subject.case.settings.baseline
+    if on_cuda:
+        add_launch(run, subject)
+    if in_full and not subject.operands.weights:
+        add_transfers(run, subject)
+    if in_full and on_cuda:
+        add_activity(run, subject)
+
+
 def add_launch(run: Run, subject: Subject) -> None:
     """The registers, shared memory and shape of the longest kernel that a call launches."""
-    gpu = run.machine.gpu
+    gpu, call = run.machine.gpu, subject.call
     try:
         with cupti.recording() as spans, subject.blamed():
-            subject.call()
+            call()
             subject.backend.synchronize()
     except UnavailableError as error:
-        run.warnings.append(f"No occupancy: {error.cause} {error.remedy}")
+        run.warn("missing", f"No occupancy: {error.cause} {error.remedy}")
         return
     launches = [span for span in spans if span.launch]
     if launches and gpu and (found := max(launches, key=lambda span: span.duration_s).launch):
@@ -55,12 +65,12 @@ def add_transfers(run: Run, subject: Subject) -> None:
     cpu_s = _cpu_seconds(subject, on_host_clock)
 
     def copies(make: Callable[..., HostArray | None]) -> Copies | None:
-        hosts = [make(shape, operands.dtype) for shape in subject.problem.shapes]
+        hosts = [make(memory.shape, operands.dtype) for memory in operands.memories]
         if any(host is None for host in hosts):
             return None
-        for host, values in zip(hosts, operands.inputs, strict=False):
+        for host, values in zip(hosts, operands.host_memories, strict=False):
             np.copyto(host, values)  # type: ignore[arg-type]
-        pairs = list(zip(operands.arrays, hosts, strict=True))
+        pairs = list(zip(operands.memories, hosts, strict=True))
         with marked("upload"):
             up = on_host_clock(lambda: [backend.upload(*pair) for pair in pairs[:2]])  # type: ignore[arg-type]
         with marked("download"):
@@ -89,7 +99,7 @@ def _cpu_seconds(subject: Subject, clock: Callable[[Callable[[], Any]], float]) 
     dtype = "float64" if subject.problem.dtype == "float64" else "float32"
     A, B = (np.asarray(host, dtype) for host in subject.operands.inputs)
     C = np.empty(subject.problem.shapes[2], dtype)
-    operation = np.add if subject.problem.op == "add" else np.matmul
+    operation = getattr(np, subject.problem.operation.function)
     return clock(lambda: operation(A, B, out=C))
 
 
@@ -99,13 +109,14 @@ def add_activity(run: Run, subject: Subject) -> None:
     run.activity = activity = nvml.watch(subject, subject.backend.bus_id(), run.time.median_s)
     if activity.other_processes:
         others = f"{activity.other_processes} other process{'es' * (activity.other_processes > 1)}"
-        run.warnings.append(
-            f"The GPU is shared with {others}, which can slow the kernel. See `nvidia-smi`."
+        run.warn(
+            "gpu", f"The GPU is shared with {others}, which can slow the kernel. See `nvidia-smi`."
         )
     if activity.throttled:
         clock = (
             f" to {units.figure(activity.sm_clock_hz / 1e9)} GHz" if activity.sm_clock_hz else ""
         )
-        run.warnings.append(
-            f"Run back to back, it is throttled{clock} by {' and '.join(activity.throttled)}."
+        run.warn(
+            "gpu",
+            f"Run back to back, it is throttled{clock} by {' and '.join(activity.throttled)}.",
         )

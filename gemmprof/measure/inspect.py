@@ -8,21 +8,20 @@ from typing import Any
 
 import numba
 
+from .. import backends
+from ..backends.reach import names_in, python_function, reachable
 from ..backends.source import SourceKernel
-from ..compiler import capture, cuda_offline, hooks
+from ..compiler import cuda_offline, hooks
 from ..compiler.loops import innermost
 from ..compiler.parsers import read_dump
 from ..core import symbols
-from ..core.derived import derive
 from ..core.errors import KernelError
 from ..core.evidence import Evidence, Place
 from ..core.settings import Case
 from ..hardware.vectors import VECTOR_BYTES
-from ..loading.loader import names_in, python_function, reachable
-from ..loading.prepare import operand_count
+from . import session
 from .cpu import perf_event, sampler
-from .cpu.simulate import Simulator, add_simulated
-from .perf import measure
+from .cpu.simulate import Simulator
 from .subject import Subject
 from .timing import Series, interleave
 
@@ -30,15 +29,14 @@ CONFLICT_BYTES = 256  # rows that are a multiple of this use at most a quarter o
 _REMARK = re.compile(r"remark: (.*):(\d+):\d+: (.*)")
 
 
-def evidence(case: Case) -> Evidence:
-    with capture.remarks() as remarks:
-        run, subject = measure(case)
-    found = Evidence(run, ("", 0), vector_bytes=VECTOR_BYTES)
+def evidence(key: int) -> Evidence:
+    """Of a case whose run is finished."""
+    one = session.opened[key]
+    run, subject, remarks = one.run, one.series.subject, one.remarks
+    found = Evidence(run, ("", 0), vector_bytes=VECTOR_BYTES, no_samples=subject.stack.no_samples)
     _add_sources(found, subject)
-    if run.time and run.backend == "cuda":
+    if run.time and subject.stack.promotes:
         _add_wide_lines(found, subject)
-    if run.backend == "opencl":
-        found.no_samples = "OpenCL has no way to sample a kernel's lines"
     if not (run.time and subject.on_host):
         return found
     for remark in filter(None, map(_REMARK.match, remarks)):
@@ -47,7 +45,7 @@ def evidence(case: Case) -> Evidence:
     _add_samples(found, subject, run.time.median_s)
     if subject.threads > 1:
         found.one_thread_s = _on_one_thread(subject)
-    if simulator := add_simulated(run, subject):
+    if simulator := one.simulator:
         _add_compiled(found, simulator)
         row = max(
             (n * subject.problem.format.itemsize for n in (subject.problem.N, subject.problem.K)),
@@ -55,8 +53,11 @@ def evidence(case: Case) -> Evidence:
         )
         if row % CONFLICT_BYTES == 0:
             found.padded = simulator.run(pad_every=row & -row)
-    derive(run.counters)
     return found
+
+
+def _is_compiled(value: Any) -> bool:
+    return any(stack.owns(value) for stack in backends.STACKS.values())
 
 
 def _add_sources(found: Evidence, subject: Subject) -> None:
@@ -66,7 +67,7 @@ def _add_sources(found: Evidence, subject: Subject) -> None:
         found.spans.append((source.file, source.line, source.last_line))
         return
     own = python_function(subject.kernel.function)
-    compiled = [value for value in reachable(subject.kernel.function) if hasattr(value, "py_func")]
+    compiled = [value for value in reachable(subject.kernel.function) if _is_compiled(value)]
     for function in filter(None, [own, *map(python_function, compiled)]):
         code = function.__code__
         lines = found.sources[code.co_filename] = linecache.getlines(code.co_filename)
@@ -92,7 +93,7 @@ def _add_samples(found: Evidence, subject: Subject, call_s: float) -> None:
     except OSError as error:
         found.no_samples = perf_event.why_not(error)
     found.object_mode = any(r.objectmode for f in hooks.compiled for r in f.overloads.values())
-    if subject.kernel.backend != "numba":
+    if not subject.stack.instrumented:
         found.samples = dict(sampler.sample_python(subject, call_s, set(found.sources)))
     for file, _ in found.samples:
         found.sources.setdefault(file, linecache.getlines(file))
@@ -103,11 +104,9 @@ def _add_wide_lines(found: Evidence, subject: Subject) -> None:
     cc = found.run.machine.gpu and found.run.machine.gpu.cc
     try:
         cuda_offline.intercept(cc)
-        launches = cuda_offline.compile_launches(
-            subject.binding, operand_count(subject.binding), cc or ""
-        )
+        launches = cuda_offline.compile_launches(subject.binding, cc or "")
     except Exception as error:  # a launcher may need real device arrays; the other rules still hold
-        found.run.warnings.append(f"Its PTX could not be read: {str(error).partition(chr(10))[0]}")
+        found.run.warn("missing", f"Its PTX could not be read: {str(error).partition(chr(10))[0]}")
         return
     for launch in launches:
         files = dict(re.findall(r'\.file\s+(\d+)\s+"([^"]+)"', launch.stages["ptx"]))
@@ -176,8 +175,8 @@ def _add_compiled(found: Evidence, simulator: Simulator) -> None:
 
 def executions(case: Case) -> dict[str, dict[str, int]]:
     """How often each LLVM block runs in one call, by function and label."""
-    subject = Subject(case)
-    if not (verdict := subject.first_check()).passed:
+    subject, verdict = Subject.checked(case)
+    if not verdict.passed:
         raise KernelError(f"{subject.kernel.name} is wrong: {verdict.detail}")
     simulator = Simulator(subject)
     simulator.run()

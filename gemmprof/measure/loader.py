@@ -1,12 +1,7 @@
-"""The names that release 4e3f7a1 offered here. They live in `gemmprof.loading`."""
+"""The names that release 4e3f7a1 offered here. Loading lives in `gemmprof.loading`."""
 
-from ..loading.loader import (
-    LARGEST_SOURCE,
-    OWN_TRANSFERS,
-    load,
-    names_in,
-    python_function,
-    reachable,
-)
+from ..backends.reach import names_in, python_function, reachable
+from ..loading.loader import LARGEST_SOURCE, load
+from ..loading.recognition import OWN_TRANSFERS
 
 __all__ = ["LARGEST_SOURCE", "OWN_TRANSFERS", "load", "names_in", "python_function", "reachable"]

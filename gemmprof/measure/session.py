@@ -1,40 +1,86 @@
-"""Worker tasks that keep several kernels ready, so that the parent can time them in turn."""
+"""The worker's side of the one measuring path: open a case, time it, and finish its run."""
 
 import statistics
-from typing import NamedTuple
+from contextlib import nullcontext
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING
 
+from ..backends.reach import reachable
+from ..compiler import capture, hooks
 from ..core.derived import derive
 from ..core.run import Run
 from ..core.settings import Case
 from ..core.study import Candidate
+from . import gpu_extras
 from .cpu import threads
 from .cpu.counters import Counters
-from .perf import count
-from .record import finish_run, start_run
+from .library import baseline_of, library_beside
+from .notes import add_time, start_run
 from .subject import Subject
-from .timing import THREADED_TURN_S, Series, renew_inputs
+from .timing import THREADED_TURN_S, Series, count_events, interleave, renew_inputs
+
+if TYPE_CHECKING:
+    from .cpu.simulate import Simulator
 
 TURN_S = 0.01  # short, so that neighbouring turns meet the same disturbances
-
 HOPELESS = 1.5
-_open: dict[int, tuple[Run, Series]] = {}
-_screened: list[Subject] = []  # keeps the operands for the next candidate
 
 
-class Turn(NamedTuple):
-    median_s: float
-    spent_s: float
+@dataclass
+class Opened:
+    run: Run
+    series: Series
+    remarks: list[str] = field(default_factory=list)  # the vectoriser's, if they were asked for
+    library: Series | None = None
+    counters: Counters | None = None
+    simulator: "Simulator | None" = None
 
 
-def screen(case: Case, best_s: float) -> Candidate:
-    """Verify a candidate for `tune`, and time it briefly unless it is clearly slower."""
-    subject, params = Subject(case), case.settings.params
-    _screened[:] = [subject]
-    if not (verdict := subject.first_check()).passed:
-        return Candidate(params, "wrong", error=verdict.detail)
+opened: dict[int, Opened] = {}  # by the parent's key; the last stays, for its operands
+
+
+def open_case(case: Case, key: int, with_remarks: bool) -> tuple[Case, Run]:
+    """The case with its convention settled, and its run after the first check."""
+    earlier = opened.get(key)
+    if earlier and earlier.run.problem != case.problem(earlier.series.subject.problem.op):
+        del opened[key]
+    del earlier
+    with capture.remarks() if with_remarks else nullcontext(list[str]()) as remarks:
+        subject, verdict = Subject.checked(case)
+    hooks.forget_all_but(reachable(subject.kernel.function))
+    opened[key] = Opened(start_run(subject, verdict), Series(subject), remarks)
+    return subject.case, opened[key].run
+
+
+def time_alone(key: int) -> None:
+    """In turn with the library, if that is wanted, until the median is known well enough."""
+    one = opened[key]
+    if one.series.subject.case.settings.baseline:
+        one.library = library_beside(one.series.subject, one.run)
+    if one.series.slow:  # it is counted as it is timed
+        one.series.around = one.counters = _counters(one.series.subject)
+    interleave(one.series, one.library)
+
+
+def begin_race(keys: list[int]) -> None:
+    renew_inputs(opened[key].series for key in keys)
+
+
+def take_turn(key: int) -> tuple[float, float]:
+    """The median of this turn, and the seconds of all its turns so far."""
+    series = opened[key].series
+    series.take_turn(THREADED_TURN_S if series.threaded else TURN_S, switched=True)
+    if series.threaded:
+        threads.settle()
+    return statistics.median(series.turns[-1]), series.spent_s
+
+
+def screen(key: int, best_s: float) -> Candidate:
+    """Time a candidate for `tune` briefly, unless it is clearly slower."""
+    series = opened[key].series
+    subject, params = series.subject, series.subject.case.settings.params
     if subject.on_host and subject.call_s > HOPELESS * best_s + TURN_S:
         return Candidate(params, "dropped", subject.call_s)
-    series = Series(subject)
     for first in (True, False, False):
         series.take_turn(TURN_S, switched=first)
         if min(series.samples) > HOPELESS * best_s:
@@ -45,34 +91,28 @@ def screen(case: Case, best_s: float) -> Candidate:
     return Candidate(params, "dropped" if seconds > HOPELESS * best_s else "ok", seconds)
 
 
-def open_case(key: int, case: Case) -> Run:
-    subject = Subject(case)
-    run = start_run(subject, subject.first_check())
-    if run.verification.passed:
-        _open[key] = run, Series(subject)
-    return run
-
-
-def begin() -> None:
-    renew_inputs(series for _, series in _open.values())
-
-
-def turn(key: int) -> Turn:
-    series = _open[key][1]
-    series.take_turn(THREADED_TURN_S if series.threaded else TURN_S, switched=True)
-    if series.threaded:
-        threads.settle()
-    return Turn(statistics.median(series.turns[-1]), series.spent_s)
-
-
 def finish(key: int) -> Run:
-    run, series = _open.pop(key)
-    subject, settings = series.subject, series.subject.case.settings
-    if finish_run(run, series) and subject.on_host and settings.counters != "none":
-        run.counters = count(series, Counters(settings.events))
-        if settings.simulates:
-            from .cpu.simulate import add_simulated
+    """Check it once more, and only if it is still right give the run its time and counts."""
+    one = opened[key]
+    run, series, subject = one.run, one.series, one.series.subject
+    if not add_time(run, series):
+        if one.counters:
+            one.counters.close()
+        return run
+    if one.library:
+        run.baseline = baseline_of(one.library, run)
+    if counters := one.counters or _counters(subject):
+        run.counters = count_events(series, counters)
+    if not subject.on_host:
+        gpu_extras.add_all(run, subject)
+    elif subject.case.settings.simulates:
+        from .cpu.simulate import add_simulated
 
-            add_simulated(run, subject)
-        derive(run.counters)
+        one.simulator = add_simulated(run, subject)
+    derive(run.counters)
     return run
+
+
+def _counters(subject: Subject) -> Counters | None:
+    settings = subject.case.settings
+    return Counters(settings.events) if subject.on_host and settings.counters != "none" else None

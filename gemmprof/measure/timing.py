@@ -7,10 +7,11 @@ from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
 from typing import Any
 
-from ..core.run import Timing, Verification
+from ..core.run import Counter, Timing, Verification
 from ..core.stats import relative_width
 from ..worker.steps import marked, step
 from .cpu import threads
+from .cpu.counters import Counters
 from .subject import Subject
 
 TIGHT = 0.01  # half-width of the median's interval at which to stop
@@ -19,6 +20,7 @@ SHORTEST_S = 0.3  # long enough to span the machine's short disturbances
 # A turn is long enough to repay switching: far longer where a thread pool must go idle first.
 TURN_S, THREADED_TURN_S = 0.02, 0.12
 SPREADING_S = 0.06  # threads that wake start on one CPU, until the scheduler spreads them
+COUNTING_S = 0.1  # long enough for multiplexed events each to get several turns
 SLOW_CALL_S = 0.05  # such a call needs no warm-up, and is counted and checked as it is timed
 
 
@@ -109,3 +111,23 @@ def interleave(main: Series, peer: Series | None) -> None:
             one.take_turn(THREADED_TURN_S if one.threaded else TURN_S, one is not previous)
             previous = one
         series.reverse()
+
+
+def count_events(series: Series, counters: Counters) -> dict[str, Counter]:
+    """A slow kernel was counted while it was timed; a fast one gets a stretch of its own."""
+    if series.around:
+        return counters.finish(len(series.samples))
+    subject = series.subject
+    step(f"counting events in {subject.kernel.name}", kernel=True)
+    if subject.threads > 1:
+        threads.settle()
+    subject.activate()
+    calls = math.ceil(COUNTING_S / series.timing().median_s)
+    if subject.case.settings.cold:
+        calls = min(calls, 5)
+        for _ in range(calls):
+            subject.sample(1, counters)
+    else:
+        subject.sample(1)
+        subject.sample(calls, counters)
+    return counters.finish(calls)

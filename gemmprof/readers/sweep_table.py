@@ -153,7 +153,8 @@ class _Row:
         run.machine.gpu = Gpu(gpu) if (gpu := self.text("gpu")) else None
         if problem := self.problem(kernel):
             run.set_problem(problem)
-            run.warnings += [ASSUMED] * (not self.text("dtype"))
+            if not self.text("dtype"):
+                run.warn("assumed-dtype", ASSUMED)
         if (seconds := self.seconds()) and run.verification.passed is not False:
             low, high = self.number("ci95_low_s"), self.number("ci95_high_s")
             interval = (low, high) if low and high else None

@@ -21,7 +21,7 @@ from ..core.errors import (
 )
 from ..core.run import Run
 from ..hardware import system
-from ..measure.ceilings import attach_ceilings
+from ..measure.path import measure
 from ..worker.process import Worker, environment
 from .plan import Point
 
@@ -39,11 +39,13 @@ class Runner:
     def run(self, points: Sequence[Point]) -> None:
         self._total, self._began = len(points), time.monotonic()
         self._work = sum(map(_weight, points))
-        groups: dict[tuple[str, str], list[Point]] = {}
+        groups: dict[tuple[str, str, str | None], list[Point]] = {}
         for point in points:
-            memory = backends.STACKS[point.blank.backend or "python"].memory
-            groups.setdefault((memory, str(point.case.settings.environment)), []).append(point)
-        for (memory, _), same in groups.items():
+            case, memory = point.case, backends.stack(point.blank.backend).memory
+            groups.setdefault(
+                (memory, str(case.settings.environment), case.kernel.home), []
+            ).append(point)
+        for (memory, *_), same in groups.items():
             every = range(gpu_count()) if memory == "cuda" else ()
             self._share(same, [0] if memory == "host" else [*(self._devices or every)] or [0])
 
@@ -81,9 +83,7 @@ class Runner:
     def _measure(self, point: Point, worker: Worker, device: int, again: bool = True) -> Run:
         case = point.case.but(device=device)
         try:
-            run: Run = worker.call("measure.perf:perf", case, timeout=case.settings.timeout)
-            if run.time and case.settings.baseline:
-                attach_ceilings(run)
+            run = measure(case, worker)
         except GemmprofError as error:
             # A scheduler that pre-empts a job signals the worker too, through no fault of its own.
             if isinstance(error, StoppedError) and again and not self._stop.wait(1):

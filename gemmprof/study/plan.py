@@ -12,12 +12,10 @@ from ..core.errors import InputError, KernelError, UnavailableError, unknown
 from ..core.ranges import values
 from ..core.reference import KernelRef
 from ..core.run import Run
-from ..core.settings import Case, Settings
+from ..core.settings import Case, Resolved, Settings
 from ..core.storage import digest
 from ..loading.fingerprint import fingerprint
-from ..loading.resolve import Resolved
-from ..measure.record import recorded_settings
-from ..worker.job import chosen
+from ..measure import tasks
 from ..worker.process import Worker
 
 MOST_POINTS = 100_000
@@ -99,8 +97,9 @@ def plan(by_kernel: Sequence[Sequence[Case]]) -> list[Point]:
     with Worker({}) as worker, progress.listening(lambda _: None):
         for cases in by_kernel:
             try:
-                task, timeout = "loading.resolve:resolve_all", cases[0].settings.timeout
-                resolved: list[Resolved] = worker.call(task, cases, timeout=timeout)
+                worker.admit(cases[0])
+                timeout = cases[0].settings.timeout
+                resolved = worker.call(tasks.resolve_all, list(cases), timeout=timeout)
             except (KernelError, UnavailableError) as error:
                 failures.append(error)
                 resolved = [_unloadable(case, error.cause) for case in cases]
@@ -133,14 +132,14 @@ def _unloadable(case: Case, cause: str) -> Resolved:
 
 def _point(case: Case, found: Resolved, source: str) -> Point:
     case = case.but(params=found.given)
-    settings = {k: v for k, v in chosen(case.settings).items() if k not in INCIDENTAL}
-    shape = vars(found.problem) if found.problem else [case.N, chosen(case.settings)]
+    settings = {k: v for k, v in case.settings.changed.items() if k not in INCIDENTAL}
+    shape = vars(found.problem) if found.problem else [case.N, case.settings.changed]
     blank = Run(
         kernel=case.kernel.name,
         backend=found.backend or None,
         params=found.params,
         threads=case.settings.threads,
-        settings=recorded_settings(case.settings),
+        settings=case.settings.recorded,
         status="skipped" if found.invalid else "planned",
         error=found.invalid,
         source_hash=source,

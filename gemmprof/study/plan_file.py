@@ -8,7 +8,7 @@ from typing import Any, get_type_hints
 import msgspec
 
 from ..core.errors import InputError, unknown
-from ..core.reference import SOURCE_SUFFIXES
+from ..core.reference import SOURCE_SUFFIXES, split_kernels
 from ..core.settings import Settings
 from ..readers.text import read_text
 from .plan import AXES
@@ -45,7 +45,7 @@ def read_plan(path: Path) -> dict[str, Any]:
         except msgspec.ValidationError as error:
             raise InputError(f"{path}: {written} is {value!r}.", f"{error}.") from error
     if kernels := options.get("kernel"):
-        names = kernels.split(",") if isinstance(kernels, str) else kernels
+        names = split_kernels([kernels]) if isinstance(kernels, str) else kernels
         options["kernel"] = [_beside(name.strip(), path) for name in names]
     return options
 

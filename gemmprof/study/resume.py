@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from ..core.errors import InputError
 from ..core.machine import Machine
 from ..core.run import Run
+from ..loading.fingerprint import is_current
 from .plan import Point
 
 FAILED = ("wrong", "crashed", "timeout")
@@ -15,14 +16,16 @@ def pending(
     points: Sequence[Point], runs: Sequence[Run], retry_failed: bool, allow_changes: bool
 ) -> list[Point]:
     """A skipped point is always tried again: what was missing may be there now."""
-    sources = {point.blank.kernel: point.blank.source_hash for point in points}
-    stale = [run for run in runs if run.source_hash != sources.get(run.kernel, run.source_hash)]
+    kernels = {point.blank.kernel: point.case.kernel for point in points}
+    sources = {(run.kernel, run.source_hash) for run in runs if run.kernel in kernels}
+    changed = {(name, stored) for name, stored in sources if not is_current(stored, kernels[name])}
+    stale = [run for run in runs if (run.kernel, run.source_hash) in changed]
     if stale and not allow_changes:
         raise InputError(
             f"The source of {stale[0].kernel} has changed since the study measured it.",
             REMEDY.format("measure its points again"),
         )
-    again = ("skipped", *FAILED * retry_failed)
+    again = ("skipped", *FAILED) if retry_failed else ("skipped",)
     done = {run.point for run in runs if run.status not in again} - {run.point for run in stale}
     return [p for p in points if p.key not in done and p.blank.status != "skipped"]
 

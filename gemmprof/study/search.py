@@ -15,6 +15,8 @@ from ..core.errors import GemmprofError, KernelError, UnavailableError, failure_
 from ..core.kernel import Params, Value, describe
 from ..core.settings import Case
 from ..core.study import Candidate, Tuning
+from ..measure import tasks
+from ..measure.path import Measurement
 from ..measure.race import FEWEST_ROUNDS, race
 from ..worker.process import Worker
 
@@ -79,9 +81,10 @@ def search(
 
 def _screen(worker: Worker, case: Case, params: Params, best: float, timeout: float) -> Candidate:
     try:
-        found: Candidate = worker.call(
-            "measure.session:screen", case.but(params=params), best, timeout=timeout
-        )
+        opened = Measurement(worker, case.but(params=params, timeout=timeout))
+        if not opened.passed:
+            return Candidate(params, "wrong", error=opened.run.verification.detail)
+        found = worker.call(tasks.screen, opened.key, best, timeout=timeout)
     except UnavailableError:
         raise
     except GemmprofError as error:
@@ -98,12 +101,18 @@ def final(
         raise KernelError(f"No setting of {case.kernel.name} works. The first: {tried[0].error}")
     fastest, left = timed[0].seconds or 0, max(until - time.monotonic(), 0.1)
     affordable = max(1, min(FINALISTS, int(left / (FEWEST_ROUNDS + 3) / fastest) - 1))
-    chosen = [one.params for one in timed if (one.seconds or 0) < CONTENDING * fastest][:affordable]
-    chosen += [one.params for one in timed if one.params == default and default not in chosen]
-    progress.say(f"racing {units.plural(len(chosen), 'finalist')}")
-    budget = 0.75 * left / len(chosen)
-    entrants = race([case.but(params=params, budget=budget) for params in chosen], worker, until)
-    right = {str(p): e for p, e in zip(chosen, entrants, strict=True) if e.run.time}
+    contenders = [one.params for one in timed if (one.seconds or 0) < CONTENDING * fastest][
+        :affordable
+    ]
+    contenders += [
+        one.params for one in timed if one.params == default and default not in contenders
+    ]
+    progress.say(f"racing {units.plural(len(contenders), 'finalist')}")
+    budget = 0.75 * left / len(contenders)
+    entrants = race(
+        [case.but(params=params, budget=budget) for params in contenders], worker, until
+    )
+    right = {str(p): e for p, e in zip(contenders, entrants, strict=True) if e.run.time}
     if not right:
         raise KernelError(f"{case.kernel.name} is wrong: {entrants[0].run.verification.detail}")
     pace = [statistics.median(t) for t in zip(*(e.rounds for e in right.values()), strict=True)]

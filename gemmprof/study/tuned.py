@@ -10,7 +10,7 @@ from ..core.settings import Case
 from ..core.storage import data_folder, digest, make_folder
 from ..core.study import Tuning
 from ..hardware import cpu
-from ..loading.fingerprint import fingerprint
+from ..loading.fingerprint import is_current
 from ..readers.saved import parse_json
 from ..readers.text import read_text
 
@@ -18,13 +18,21 @@ from ..readers.text import read_text
 def _stem(case: Case) -> str:
     kernel, problem = case.kernel, case.problem()
     name = [kernel.path, kernel.function] if kernel.path else kernel.name
-    return digest([Machine(cpu=cpu.describe()).id, name, vars(problem)])
+    memory = {
+        flag: case.settings.changed[flag]
+        for flag in ("transpose", "layout")
+        if flag in case.settings.changed
+    }
+    return digest(
+        [Machine(cpu=cpu.describe()).id, name, vars(problem), *([memory] if memory else [])]
+    )
 
 
 def store(case: Case, result: Tuning) -> Path:
     folder, run = data_folder() / "tuned", result.run
     make_folder(folder)
-    variant = digest([run.threads, run.machine.gpu and run.machine.gpu.name])
+    namesake = [run.source_hash] if case.kernel.pickled else []  # objects may share a name
+    variant = digest([run.threads, run.machine.gpu and run.machine.gpu.name, *namesake])
     return replace(result, finalists=[]).save(folder / f"{_stem(case)}-{variant}.json")
 
 
@@ -39,13 +47,12 @@ def _find(case: Case) -> Tuning:
     if not found:
         raise InputError(f"{case.kernel.name} is not tuned for {case.problem()} here.", again)
     threads = case.settings.threads or cpu.usable()
-    best = max(found, key=lambda one: (one.run.threads == threads, one.run.created or ""))
-    if best.run.source_hash != fingerprint(case.kernel):
+    if not (current := [one for one in found if is_current(one.run.source_hash, case.kernel)]):
         raise InputError(f"{case.kernel.name} has changed since it was tuned.", again)
-    return best
+    return max(current, key=lambda one: (one.run.threads == threads, one.run.created or ""))
 
 
-def with_tuned(case: Case) -> Case:
+def apply_tuned_params(case: Case) -> Case:
     """Parameters that are given win. Among several kernels, an untuned one keeps its defaults."""
     if not case.settings.tuned:
         return case

@@ -8,10 +8,11 @@ import contextlib
 import ctypes
 import os
 import pickle
+import pkgutil
 import signal
 import sys
 import traceback
-from importlib import import_module
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -21,10 +22,9 @@ from . import steps
 PR_SET_PDEATHSIG = 1
 
 
-def perform(task: str, args: tuple[Any, ...]) -> tuple[str, Any]:
-    module, _, function = task.partition(":")
+def perform(task: Callable[..., Any], args: tuple[Any, ...]) -> tuple[str, Any]:
     try:
-        return "result", getattr(import_module(f"gemmprof.{module}"), function)(*args)
+        return "result", task(*args)
     except GemmprofError as error:
         failure = error
         failure.add_note(traceback.format_exc())
@@ -72,7 +72,7 @@ def _release(nothing: int, pipe: int) -> None:
 def once(task: str, job: str, result: str | None = None) -> None:
     from .job import decode
 
-    kind, value = perform(task, (decode(job),))
+    kind, value = perform(pkgutil.resolve_name(task), (decode(job),))
     if result:
         Path(result).write_bytes(pickle.dumps((kind, value)))
     elif kind == "error":
@@ -86,6 +86,8 @@ if __name__ == "__main__":
 
         ctypes.CDLL(None).prctl(PR_SET_PDEATHSIG, signal.SIGKILL)  # never outlive the parent
         resource.setrlimit(resource.RLIMIT_CORE, (0, 0))  # a crash leaves no core file
+    # Kernels that build an extension look for ninja on PATH, which an inactive venv is not on.
+    os.environ["PATH"] = os.pathsep.join([*os.get_exec_path(), os.path.dirname(sys.executable)])
     if sys.argv[1:]:
         once(*sys.argv[1:])
     else:

@@ -1,29 +1,26 @@
 """Turn what a user's code raises into a short error that shows the user's own lines."""
 
-import os
 import re
-import site
-import sysconfig
 import traceback
 from collections.abc import Iterator
 from contextlib import contextmanager
-from pathlib import Path
 
 from ..backends.base import Backend
 from ..core.errors import GemmprofError, KernelError, UnavailableError, install_hint
+from ..core.places import is_installed
 
-_LIBRARIES = (
-    *(sysconfig.get_path(name) + os.sep for name in ("stdlib", "purelib", "platlib")),
-    site.getusersitepackages(),
-    str(Path(__file__).parents[1]) + os.sep,
-    "<frozen",
-)
 _EXTRAS = {
     "cupy": "cuda13",
     "triton": "triton",
     "pyopencl": "opencl",
     "pycuda": "pycuda",
+    "torch": "torch",
+    "jax": "jax",
 }
+_NO_GPU = re.compile(
+    r"CudaSupportError|not compiled with CUDA|no NVIDIA driver|No CUDA GPUs|0 active drivers"
+)
+_NO_SCIPY = "is required for linear algebra"
 _COLOUR = re.compile(r"\x1b\[[0-9;]*m")
 _MOST_LINES = 14
 
@@ -51,7 +48,12 @@ def _explain(name: str, error: Exception) -> GemmprofError:
             f"{name} imports {error.name}, which is not installed.",
             install_hint(extra) if extra else "Install it in the same environment as gemmprof.",
         )
-    if kind == "CudaSupportError":
+    if _NO_SCIPY in text:
+        return UnavailableError(
+            f"{name} uses np.dot, @ or np.linalg under Numba, which needs SciPy for them.",
+            "Install it in the same environment as gemmprof: pip install scipy",
+        )
+    if _NO_GPU.search(f"{kind} {text}"):
         return UnavailableError(f"{name} needs an NVIDIA GPU.", "Check `gemmprof doctor`.")
     if type(error).__module__.startswith("numba") and kind.endswith("Error"):
         return KernelError(f"{name} does not compile.\n{_compiler_message(text)}")
@@ -62,7 +64,7 @@ def _explain(name: str, error: Exception) -> GemmprofError:
 
 def _own_lines(error: BaseException) -> str:
     frames = traceback.extract_tb(error.__traceback__)
-    own = [frame for frame in frames if not frame.filename.startswith(_LIBRARIES)]
+    own = [frame for frame in frames if not is_installed(frame.filename)]
     return "".join(traceback.format_list(own[-3:]))
 
 

@@ -1,28 +1,18 @@
 """A case as one command-line argument, for the workers that profilers start."""
 
 import json
-from dataclasses import fields
-from typing import Any
 
 import msgspec
 
-from ..core.settings import Case, Settings
-
-
-def chosen(settings: Settings) -> dict[str, Any]:
-    """The settings that differ from the defaults."""
-    default = Settings()
-    values = {item.name: getattr(settings, item.name) for item in fields(settings)}
-    return {
-        name: list(value) if isinstance(value, tuple) else value
-        for name, value in values.items()
-        if value != getattr(default, name)
-    }
+from ..core.settings import Case
 
 
 def encode(case: Case) -> str:
     kernel = {name: value for name, value in msgspec.to_builtins(case.kernel).items() if value}
-    return json.dumps({"kernel": kernel, "N": case.N, "settings": chosen(case.settings)})
+    job = {"kernel": kernel, "N": case.N, "settings": case.settings.changed}
+    if case.convention and not case.kernel.builtin:
+        job["convention"] = msgspec.to_builtins(case.convention)
+    return json.dumps(job)
 
 
 def decode(text: str) -> Case:

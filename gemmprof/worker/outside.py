@@ -7,7 +7,7 @@ import select
 import subprocess
 import tempfile
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -64,10 +64,10 @@ def _wait(process: subprocess.Popen[bytes], timeout: float) -> int:
         raise KernelTimeoutError(f"{name} did not end in time.", "Raise --timeout.") from None
 
 
-def worker_command(task: str, case: Case, result: Path | None) -> list[str]:
+def worker_command(task: Callable[[Case], Any], case: Case, result: Path | None) -> list[str]:
     return [
         *WORKER,
-        f"measure.nvidia.profiled:{task}",
+        f"{task.__module__}:{task.__name__}",
         job.encode(case),
         *([str(result)] if result else []),
     ]

@@ -8,13 +8,23 @@ import signal
 import subprocess
 import sys
 import threading
-from collections.abc import Mapping
-from typing import Any, Self
+from collections.abc import Callable, Mapping
+from dataclasses import replace
+from typing import Any, Self, TypeVar, TypeVarTuple, cast
 
 from ..core import progress
-from ..core.errors import GemmprofError, KernelError, KernelTimeoutError, StoppedError
+from ..core.errors import (
+    GemmprofError,
+    KernelError,
+    KernelTimeoutError,
+    StartAfreshError,
+    StoppedError,
+)
 from ..core.settings import Case
 from ..hardware import cpu
+
+R = TypeVar("R")
+Arguments = TypeVarTuple("Arguments")
 
 # -P keeps the current folder, which may hold a folder named gemmprof, off the import path.
 WORKER = (sys.executable, "-P", "-m", "gemmprof.worker")
@@ -32,11 +42,14 @@ def environment(*cases: Case) -> dict[str, str]:
     """The variables that a worker for these cases needs. They agree on the compiler's settings."""
     most = max([cpu.usable(), *(case.settings.threads or 1 for case in cases)])
     pools = ("NUMBA_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "OMP_NUM_THREADS")
-    return dict.fromkeys(pools, str(most)) | (cases[0].settings.environment if cases else {})
+    needed = max((case.settings.threads or cpu.usable() for case in cases), default=most)
+    # XLA's pool never shrinks, and it would take most of the GPU's memory at its start.
+    xla = {"PJRT_NPROC": str(needed), "XLA_PYTHON_CLIENT_PREALLOCATE": "false"}
+    return dict.fromkeys(pools, str(most)) | xla | (cases[0].settings.environment if cases else {})
 
 
 class Worker:
-    """Runs tasks, named 'module:function' within gemmprof, one at a time in another process.
+    """Runs tasks, which are functions of gemmprof's, one at a time in another process.
 
     The process starts with the first task, and again after a failure has ended it.
     """
@@ -45,6 +58,9 @@ class Worker:
         self.env = dict(env)
         if sys.getfilesystemencoding() == "ascii":  # compilers need to open any file by name
             self.env["PYTHONUTF8"] = "1"
+        self.starts = 0  # what an earlier process held is gone once this has grown
+        self._home: str | None = None
+        self._attempt: str | None = None
         self._process: subprocess.Popen[bytes] | None = None
         self._inbox: queue.SimpleQueue[tuple[str, Any]] = queue.SimpleQueue()
 
@@ -54,15 +70,38 @@ class Worker:
     def __exit__(self, *_: object) -> None:
         self.close()
 
-    def call(self, task: str, *args: Any, timeout: float = START_S) -> Any:
+    def call(
+        self, task: Callable[[*Arguments], R], *args: *Arguments, timeout: float = START_S
+    ) -> R:
         """The task's result. `timeout` bounds each step that runs the kernel, not the whole."""
         try:
-            return self._call(task, args, timeout)
+            return cast(R, self._call(task, args, timeout))
         except BaseException:
             self.close()  # after an error its memory, or its GPU context, cannot be trusted
             raise
 
-    def _call(self, task: str, args: tuple[Any, ...], timeout: float) -> Any:
+    def admit(self, case: Case) -> None:
+        """Two users' files never share a process, and so never a helper module or a setting."""
+        if (home := case.kernel.home) and self._home not in (None, home):
+            self.close()
+        self._home = home or self._home
+
+    def call_on(self, task: Callable[[Case, *Arguments], R], case: Case, *args: *Arguments) -> R:
+        """A task that loads a kernel. It starts again if a guess at the call ends the process."""
+        while True:
+            self.admit(case)
+            try:
+                return self.call(task, case, *args, timeout=case.settings.timeout)
+            except StartAfreshError as restart:
+                case = cast(Case, restart.case)
+            except KernelError as error:
+                if not self._attempt or isinstance(error, KernelTimeoutError | StoppedError):
+                    raise
+                fatal = {self._attempt: (error.cause, error.remedy)}
+                case = replace(case, fatal_attempts=case.fatal_attempts | fatal)
+
+    def _call(self, task: Callable[..., Any], args: tuple[Any, ...], timeout: float) -> Any:
+        self._attempt = None
         process = self._process or self._start()
         assert process.stdin
         with contextlib.suppress(OSError):  # a dead worker is reported below
@@ -83,6 +122,9 @@ class Worker:
                 raise value
             if kind == "ended":
                 raise _death(process.wait(), step)
+            if kind == "attempt":
+                self._attempt = value
+                continue
             step, limit = value, timeout if kind == "kernel" else max(timeout, START_S)
             progress.say(step)
 
@@ -95,12 +137,13 @@ class Worker:
             env=os.environ | self.env,
             start_new_session=True,
         )
+        self.starts += 1
         self._process, self._inbox = process, queue.SimpleQueue()
         threading.Thread(target=_relay, args=(process.stdout, self._inbox), daemon=True).start()
         return process
 
     def close(self) -> None:
-        process, self._process = self._process, None
+        process, self._process, self._home = self._process, None, None
         if process is not None:
             end_group(process)
             with contextlib.suppress(OSError):
@@ -118,10 +161,10 @@ def end_group(process: subprocess.Popen[Any]) -> None:
     process.wait()
 
 
-def run_task(task: str, case: Case, *args: Any) -> Any:
+def run_task(task: Callable[[Case, *Arguments], R], case: Case, *args: *Arguments) -> R:
     """One task on one case, in a worker of its own."""
     with Worker(environment(case)) as worker:
-        return worker.call(task, case, *args, timeout=case.settings.timeout)
+        return worker.call_on(task, case, *args)
 
 
 def _relay(pipe: Any, inbox: queue.SimpleQueue[tuple[str, Any]]) -> None:

@@ -20,6 +20,12 @@ def step(text: str, kernel: bool = False) -> None:
         send("kernel" if kernel else "step", text)
 
 
+def attempt(key: str | None) -> None:
+    """Tell the parent which way of calling the kernel is to blame if this process fails now."""
+    if send:
+        send("attempt", key)
+
+
 @contextlib.contextmanager
 def marked(name: str) -> Iterator[None]:
     """An NVTX range that profilers can select as `gemmprof@name/`."""

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from numba import njit, prange
 
-from gemmprof.core.kernel import Param, kernel
+from gemmprof import Param, kernel
 
 TILE = Param(space=(8, 16, 32, 64, 128, 256, 512), minimum=1)
 

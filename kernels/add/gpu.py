@@ -5,7 +5,7 @@ from typing import Any
 
 import cupy
 
-from gemmprof.core.kernel import kernel
+from gemmprof import kernel
 
 
 @cache

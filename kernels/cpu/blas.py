@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from gemmprof.core.kernel import kernel
+from gemmprof import kernel
 
 
 @kernel(name="numpy", rung=99, backend="numpy", parallel=True, overwrites=True, batched=True)

@@ -7,7 +7,7 @@ from typing import Any
 
 from numba import njit
 
-from gemmprof.core.kernel import kernel
+from gemmprof import kernel
 
 
 @kernel(rung=410, backend="numba", op="gemv")

@@ -11,10 +11,8 @@ from typing import Any
 import numpy as np
 from numba import get_num_threads, njit, prange
 
-from gemmprof.core.kernel import Param, Params, kernel
-from gemmprof.core.problem import Problem
-from gemmprof.hardware import cpu
-from gemmprof.hardware.vectors import VECTOR_BYTES
+from gemmprof import Param, Problem, kernel
+from gemmprof.toolbox import VECTOR_BYTES, Params, cpu_caches
 
 from .simd import (
     LINE_BYTES,
@@ -202,7 +200,7 @@ def on_threads(A: Any, B: Any, C: Any, add: bool, KC: int, NC: int, threads: int
 
 def cache_blocks(problem: Problem) -> Params:
     """Size the block of B to half of L2, which leaves room for A and C to pass through."""
-    caches = cpu.caches()
+    caches = cpu_caches()
     elements = min(caches[min(1, len(caches) - 1)].bytes, 2 << 20) // 2 // problem.format.itemsize
     depth = 256 if elements <= 1 << 16 else 512
     return {"KC": depth, "NC": max(64, elements // depth // 64 * 64)}
@@ -221,6 +219,7 @@ BLOCKS = {
     defaults=cache_blocks,
     parallel=True,
     overwrites=True,
+    contiguous=True,
     batched=True,
 )
 def packed(A: Any, B: Any, C: Any, KC: int = 256, NC: int = 256) -> None:

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from numba import njit, prange
 
-from gemmprof.core.kernel import kernel
+from gemmprof import kernel
 
 from .tiled import TILE, copy_tile
 

@@ -8,7 +8,7 @@ from typing import Any
 
 from numba import njit
 
-from gemmprof.core.kernel import kernel
+from gemmprof import kernel
 
 
 @kernel(rung=30, backend="numba")

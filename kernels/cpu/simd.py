@@ -13,7 +13,7 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic
 
-from gemmprof.hardware.vectors import VECTOR_BYTES, Vectors
+from gemmprof.toolbox import VECTOR_BYTES, Vectors
 
 # The register tile, in rows by vectors. It needs rows * vectors accumulators, a register for each
 # vector of B and one for the element of A: 29 of AVX-512's 32 registers, and 15 of AVX2's 16.

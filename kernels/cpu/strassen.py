@@ -13,8 +13,8 @@ import numba
 import numpy as np
 from numba import njit
 
-from gemmprof.core.kernel import Param, Params, kernel
-from gemmprof.core.problem import Problem
+from gemmprof import Param, Problem, kernel
+from gemmprof.toolbox import Params
 
 from .packed import BLOCKS, cache_blocks, share
 from .simd import pointer
@@ -140,6 +140,7 @@ def by_size(problem: Problem) -> Params:
     error_growth=4,
     parallel=True,
     overwrites=True,
+    contiguous=True,
 )
 def strassen(A: Any, B: Any, C: Any, levels: int = 1, KC: int = 256, NC: int = 256) -> None:
     multiply(A, B, C, False, levels, (KC, NC))

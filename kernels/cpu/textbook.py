@@ -10,8 +10,8 @@ from typing import Any
 import numpy as np
 from numba import njit, prange
 
-from gemmprof.core.catalogue import TEXTBOOK
-from gemmprof.core.kernel import Param, kernel
+from gemmprof import Param, kernel
+from gemmprof.toolbox import TEXTBOOK
 
 TILE = Param(space=(4, 8, 16, 32, 64, 128, 256), minimum=1)
 

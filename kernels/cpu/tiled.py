@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 from numba import njit
 
-from gemmprof.core.kernel import Param, kernel
+from gemmprof import Param, kernel
 
 TILE = Param(space=(16, 32, 64, 96, 128, 192, 256, 384, 512), minimum=1)
 

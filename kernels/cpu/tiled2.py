@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from numba import njit
 
-from gemmprof.core.kernel import Param, kernel
+from gemmprof import Param, kernel
 
 from .tiled import TILE, copy_tile
 

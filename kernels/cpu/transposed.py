@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from numba import njit
 
-from gemmprof.core.kernel import kernel
+from gemmprof import kernel
 
 
 @kernel(rung=20, backend="numba", overwrites=True)

@@ -8,7 +8,7 @@ from typing import Any
 
 from numba import cuda
 
-from gemmprof.core.kernel import kernel
+from gemmprof import kernel
 
 from ..grid import blocks
 

@@ -5,10 +5,10 @@ float32 is true float32 whatever CUPY_TF32 says; the tensor cores' TF32 is `--dt
 
 from typing import Any
 
-from gemmprof.backends.cublas import gemm
-from gemmprof.core.kernel import kernel
+from gemmprof import kernel
+from gemmprof.toolbox import cublas_gemm
 
 
 @kernel(name="cupy", rung=199, backend="cupy", overwrites=True, batched=True)
 def cublas(A: Any, B: Any, C: Any, *, dtype: str) -> None:
-    gemm(A, B, C, tf32=dtype == "tf32")
+    cublas_gemm(A, B, C, tf32=dtype == "tf32")

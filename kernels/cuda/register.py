@@ -11,10 +11,8 @@ from typing import Any
 
 from numba import cuda, int32, int64
 
-from gemmprof.backends import driver
-from gemmprof.core.errors import InputError
-from gemmprof.core.kernel import Param, Params, kernel
-from gemmprof.core.problem import Problem
+from gemmprof import InputError, Param, Problem, kernel
+from gemmprof.toolbox import Params, multiprocessors
 
 from ..grid import blocks
 from .intrinsics import at, copier, instruction, pointer, tile_ops
@@ -125,7 +123,7 @@ def build(real: Any, aligned: bool, asynchronous: bool, tiling: tuple[int, ...])
 
 def tiling(problem: Problem) -> Params:
     """The tiling that would end first, if the blocks ran in waves of one a multiprocessor."""
-    processors = driver.multiprocessors(0) or 132
+    processors = multiprocessors(0) or 132
 
     def cost(choice: tuple[Any, ...]) -> float:
         bm, bn, *_, efficiency = choice
@@ -186,6 +184,7 @@ def starts_aligned(array: Any) -> bool:
     constraint=fits,
     dtypes=("float32", "float64"),
     overwrites=True,
+    contiguous=True,
 )
 def cuda_register(A: Any, B: Any, C: Any, **sizes: int) -> None:
     if isinstance(reason := fits(sizes, C.dtype.itemsize), str):

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 from numba import cuda
 
-from gemmprof.core.kernel import Param, kernel
+from gemmprof import Param, kernel
 
 from ..grid import blocks
 

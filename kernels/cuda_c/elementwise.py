@@ -8,7 +8,7 @@ from typing import Any
 
 import cupy
 
-from gemmprof.core.kernel import kernel
+from gemmprof import kernel
 
 MOST_TERMS = 1 << 27  # held at once
 

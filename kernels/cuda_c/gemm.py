@@ -1,7 +1,7 @@
 """The kernels of gemm.cu under two stacks: the speed belongs to the kernel, not to its launcher."""
 
-from gemmprof.backends.source import SourceKernel
-from gemmprof.core.kernel import kernel
+from gemmprof import kernel
+from gemmprof.toolbox import SourceKernel
 
 from ..grid import SQUARE_TILES
 

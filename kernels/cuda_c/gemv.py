@@ -9,11 +9,8 @@ from typing import Any
 
 import numpy as np
 
-from gemmprof.backends.cupy_device import compile_source
-from gemmprof.backends.source import C_TYPES
-from gemmprof.core.errors import InputError
-from gemmprof.core.kernel import Param, Params, kernel
-from gemmprof.core.problem import Problem
+from gemmprof import InputError, Param, Problem, kernel
+from gemmprof.toolbox import C_TYPES, Params, compile_source
 
 from ..grid import blocks
 
@@ -41,6 +38,7 @@ def strip(problem: Problem) -> Params:
     defaults=strip,
     constraint=lambda p: all(p[k] in SPACE[k].space for k in SPACE) or "each is a power of two",
     overwrites=True,
+    contiguous=True,
 )
 def cuda_gemv(
     A: Any, B: Any, C: Any, lanes: int = 8, block_threads: int = 512, loads: int = 8

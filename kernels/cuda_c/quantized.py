@@ -9,9 +9,8 @@ from typing import Any
 
 import numpy as np
 
-from gemmprof.backends.cupy_device import compile_source
-from gemmprof.core.errors import InputError
-from gemmprof.core.kernel import Param, kernel
+from gemmprof import InputError, Param, kernel
+from gemmprof.toolbox import compile_source
 
 from ..grid import blocks
 

@@ -1,7 +1,7 @@
 """The first two GPU ideas in OpenCL C, for any device. The kernels are in gemm.cl."""
 
-from gemmprof.backends.source import SourceKernel
-from gemmprof.core.kernel import kernel
+from gemmprof import kernel
+from gemmprof.toolbox import SourceKernel
 
 from ..grid import SQUARE_TILES
 

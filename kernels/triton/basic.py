@@ -11,7 +11,7 @@ from typing import Any
 import triton
 import triton.language as tl
 
-from gemmprof.core.kernel import kernel
+from gemmprof import kernel
 
 from .tile import DECLARED, launch, tile_of_c
 

@@ -10,7 +10,7 @@ from typing import Any
 import triton
 import triton.language as tl
 
-from gemmprof.core.kernel import kernel
+from gemmprof import kernel
 
 from .tile import DECLARED, grouped_order, launch, tile_of_c
 

@@ -13,9 +13,8 @@ import triton
 import triton.language as tl
 from triton.tools.tensor_descriptor import TensorDescriptor
 
-from gemmprof.backends import driver
-from gemmprof.core.kernel import Param, Params, kernel
-from gemmprof.core.problem import Problem
+from gemmprof import Param, Problem, kernel
+from gemmprof.toolbox import Params, compute_capability, multiprocessors
 
 from ..grid import blocks
 from .grouped import triton_grouped
@@ -64,16 +63,17 @@ def tiling(problem: Problem) -> Params:
     defaults=tiling,
     constraint=powers_of_two,
     overwrites=True,
+    contiguous=True,
 )
 def triton_half(A: Any, B: Any, C: Any, *, dtype: str, **sizes: int) -> None:
     (M, K), N, device = A.shape, B.shape[1], A.device.index
     aligned = (2 * K | 2 * N | A.data_ptr() | B.data_ptr() | C.data_ptr()) % 16 == 0
-    if not aligned or driver.compute_capability(device) not in ("9.0", "10.0"):
+    if not aligned or compute_capability(device) not in ("9.0", "10.0"):
         triton_grouped(A, B, C, dtype=dtype)
         return
     BM, BN, BK = (sizes[f"block_size_{axis}"] for axis in "mnk")
     tiles = blocks(M, BM) * blocks(N, BN)
-    programs = min(tiles, driver.multiprocessors(device) or tiles) if sizes["persistent"] else tiles
+    programs = min(tiles, multiprocessors(device) or tiles) if sizes["persistent"] else tiles
     matmul_half[(programs,)](
         TensorDescriptor.from_tensor(A, [BM, BK]),
         TensorDescriptor.from_tensor(B, [BK, BN]),

@@ -16,8 +16,8 @@ import triton
 import triton.language as tl
 from triton.tools.tensor_descriptor import TensorDescriptor
 
-from gemmprof.core.kernel import Param, Params, kernel
-from gemmprof.core.problem import Problem
+from gemmprof import Param, Problem, kernel
+from gemmprof.toolbox import Params
 
 from ..grid import blocks
 from .tile import grouped_order, powers_of_two
@@ -93,6 +93,7 @@ def tiling(problem: Problem) -> Params:
     constraint=powers_of_two,
     work=lambda *_: ("float16", 6),
     overwrites=True,
+    contiguous=True,
 )
 def triton_split(A: Any, B: Any, C: Any, **sizes: int) -> None:
     (M, K), N = A.shape, B.shape[1]

@@ -7,7 +7,8 @@ from typing import Any
 import triton
 import triton.language as tl
 
-from gemmprof.core.kernel import Param, Params
+from gemmprof import Param
+from gemmprof.toolbox import Params
 
 # Triton does not compile the type annotations of ordinary Python, so its kernels have none.
 # mypy: disable-error-code="no-untyped-def"
@@ -33,6 +34,7 @@ DECLARED: dict[str, Any] = {
     },
     "constraint": powers_of_two,
     "overwrites": True,
+    "contiguous": True,
     "batched": True,
 }
 

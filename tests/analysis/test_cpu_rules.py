@@ -9,7 +9,7 @@ from gemmprof.analysis.context import Context
 from gemmprof.analysis.explain import explain
 from gemmprof.core.run import Timing
 from gemmprof.core.settings import Case
-from gemmprof.worker.process import run_task
+from gemmprof.measure.path import gather_evidence
 
 # One test at a time would gather the same evidence in each process.
 pytestmark = pytest.mark.xdist_group("cpu rules")
@@ -21,10 +21,10 @@ def evidence(fixtures):
     def gather(kernel, N, B1=None, threads=1):
         name = kernel if kernel in ("tiled", "packed") else f"{fixtures}/cpu_faults.py:{kernel}"
         settings = {"reps": 3, "baseline": False, "threads": threads, "cache": "L1=32K:8,L2=256K:8"}
-        return run_task(
-            "measure.inspect:evidence",
-            Case.of(name, N, settings | {"params": {"B1": B1} if B1 else {}}),
-        )
+        params = {"params": {"B1": B1} if B1 else {}}
+        found = gather_evidence(Case.of(name, N, settings | params))[1]
+        found.run.peak_share = None  # no rule may be silenced by this machine's speed
+        return found
 
     return gather
 

@@ -8,6 +8,7 @@ import pytest
 
 import gemmprof
 from gemmprof.core.settings import Case
+from gemmprof.measure import tasks
 from gemmprof.worker.process import Worker
 
 pytestmark = pytest.mark.needs("ptxas", "nvdisasm")
@@ -44,9 +45,7 @@ def test_plain_kernels_in_the_simulator():
 def test_kernels_compile(kernels, instruction):
     with Worker({}) as worker:
         for kernel in kernels:
-            main = worker.call("measure.dump:compiled_launches", Case.of(kernel, 4096, {}), "9.0")[
-                1
-            ][0]
+            main = worker.call(tasks.compiled_launches, Case.of(kernel, 4096, {}), "9.0")[1][0]
             assert instruction in main.stages["ptx"]
             assert ".f64" not in main.stages["ptx"] and "tf32" not in main.stages["ptx"]
             assert kernel == "triton_basic" or main.resources.spill_store_bytes == 0

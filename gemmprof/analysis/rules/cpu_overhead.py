@@ -65,13 +65,12 @@ def poor_scaling(c: Context) -> Iterator[Finding]:
 
 def not_compiled(c: Context) -> Iterator[Finding]:
     elsewhere, ratio = c.evidence.elsewhere, c.run.baseline.ratio if c.run.baseline else None
-    total = sum(elsewhere.values()) + (
-        sum(c.evidence.samples.values()) if c.run.backend == "numba" else 0
-    )
+    total = c.native_samples
     share = sum(n for name, n in elsewhere.items() if _INTERPRETER.search(name)) / (total or 1)
-    uncompiled = c.run.backend == "python" or c.evidence.object_mode
+    uncompiled = c.stack.interpreted or c.evidence.object_mode
     slow = ratio is None or ratio < 0.3
-    if slow and c.time.median_s > 1e-4 and (share > 0.5 or (uncompiled and not total)):
+    on_numpy = not c.stack.packages  # Numba cannot compile other stacks' arrays
+    if on_numpy and slow and c.time.median_s > 1e-4 and (share > 0.5 or (uncompiled and not total)):
         seen = f"{units.percent(share)} of the samples are in" if total else "It runs in"
         yield c.finding(
             "not-compiled",

@@ -20,10 +20,10 @@ OPAQUE = "the kernel is opaque to the cache model: it runs no code that Numba co
 
 class Simulator:
     def __init__(self, subject: Subject) -> None:
-        if subject.kernel.backend != "numba":
+        if not subject.stack.instrumented:
             raise UnavailableError(OPAQUE)
         self.subject, self.program = subject, Program()
-        ranges = [(array.ctypes.data, array.nbytes) for array in subject.operands.arrays]
+        ranges = [(array.ctypes.data, array.nbytes) for array in subject.operands.memories]
         self.model = CacheModel(geometry(subject.case.settings.cache), ranges)
         self.results: list[Any] = []  # Numba's compile results, for the functions called
         self._copies: dict[int, Any] = {}

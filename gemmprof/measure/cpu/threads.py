@@ -21,7 +21,7 @@ LONGEST_SPIN_S = 0.4
 def _pools() -> Any:
     import numpy  # noqa: F401  (loads the BLAS)
 
-    return ThreadpoolController().select(user_api="blas")
+    return ThreadpoolController()
 
 
 def find_pools() -> None:
@@ -34,7 +34,7 @@ def thread_ids() -> list[int]:
 
 
 def use(count: int, pin: bool | Sequence[int]) -> None:
-    """Run Numba and BLAS on `count` threads, on the pinned CPUs if there are any."""
+    """Run Numba, BLAS and OpenMP on `count` threads, on the pinned CPUs if there are any."""
     import numba
 
     numba.set_num_threads(count)

@@ -7,14 +7,15 @@ from pathlib import Path
 
 from ...core import progress
 from ...core.errors import InputError, KernelError, UnavailableError
-from ...core.run import Run
+from ...core.run import Counter, Run
 from ...core.settings import Case
 from ...core.storage import write_atomic
 from ...core.tools import find_all
 from ...readers.ncu_metrics import METRICS, STALL, run_of
 from ...worker.outside import Finished, run_program, worker_command, worker_result
 from ...worker.process import Worker, environment
-from .ncu_report import read_report
+from .. import tasks
+from .ncu_report import line_metrics, read_report
 
 RANGE = "gemmprof@measure/"
 # Every reason that GPUs from Volta on report; ncu skips those that a GPU lacks.
@@ -79,7 +80,7 @@ def profile(
     ncu = find()
     with tempfile.TemporaryDirectory() as folder:
         report, result = Path(folder, "report.ncu-rep"), Path(folder, "result")
-        target = worker_command("one_call", case, result) if case else program
+        target = worker_command(tasks.one_call, case, result) if case else program
         env = (environment(case) | {"GEMMPROF_LINEINFO": "1"}) if case else {}
         progress.say("profiling with ncu")
         finished = run_program(command(ncu, choice, report, target, case), 2 * timeout, env)
@@ -94,13 +95,23 @@ def profile(
             with Worker({}) as worker:
                 for launch, lines in zip(
                     profiled.launches,
-                    worker.call("measure.nvidia.ncu_report:line_metrics", str(report)),
+                    worker.call(line_metrics, str(report)),
                     strict=False,
                 ):
                     launch.lines = lines
         if keep:
             write_atomic(keep, report.read_bytes())
     return (add_profile(run, profiled) if run else profiled), seconds, finished.output
+
+
+def add_counters(run: Run, case: Case, lines: bool = False) -> None:
+    """Give a timed GPU run ncu's counters, or say why it has none."""
+    try:
+        profiled, *_ = profile(case, (), Choice(lines=lines), None, case.settings.timeout)
+        add_profile(run, profiled)
+    except UnavailableError as error:
+        run.counters["DRAM-bytes"] = Counter.missing(error.cause.rstrip("."))
+        run.warn("missing", f"No GPU counters: {error.cause} {error.remedy}")
 
 
 def add_profile(run: Run, profiled: Run) -> Run:

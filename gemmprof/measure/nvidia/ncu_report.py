@@ -28,10 +28,7 @@ def read_report(report: Path) -> list[Launch]:
     """A .ncu-rep file's launches, through ncu itself or else NVIDIA's ncu-report package."""
     if not find_all("ncu"):
         with Worker({}) as worker:
-            found: list[Launch] = worker.call(
-                "measure.nvidia.ncu_report:launches_by_module", str(report)
-            )
-        return found
+            return worker.call(launches_by_module, str(report))
     flags = ["--import", str(report.resolve()), "--page", "raw", "--csv", "--print-units", "base"]
     done = subprocess.run(
         [find_all("ncu")[0], *flags], capture_output=True, text=True, errors="replace"

@@ -14,6 +14,7 @@ from ...core.tools import find_all
 from ...readers.nsys import read_spans
 from ...worker.outside import run_program, worker_command, worker_result
 from ...worker.process import environment
+from .. import tasks
 
 TRACED = "cuda,nvtx,osrt,cublas"
 
@@ -49,7 +50,7 @@ def profile(
     nsys = find()
     with tempfile.TemporaryDirectory() as folder:
         stem, result = Path(folder, "report"), Path(folder, "result")
-        target = worker_command("whole_use", case, result) if case else program
+        target = worker_command(tasks.whole_use, case, result) if case else program
         progress.say("tracing with nsys")
         env = environment(case) if case else {}
         finished = run_program(command(nsys, stem, target, bool(case)), 2 * timeout, env)

@@ -10,7 +10,7 @@ from ...core.run import Run
 from ...core.settings import Case
 from ...core.timeline import Span, Timeline
 from ...worker.steps import marked, step
-from ..record import start_run
+from ..notes import start_run
 from ..subject import Subject
 from . import cupti
 
@@ -18,13 +18,13 @@ TRACED_CALLS = 5
 
 
 def _verified(case: Case) -> tuple[Subject, Run]:
-    subject = Subject(case)
+    subject, verdict = Subject.checked(case)
     if subject.backend.memory != "cuda":
         raise InputError(
             f"{subject.kernel.name} is not a CUDA kernel.",
             "Use `gemmprof perf` or `explain` for it.",
         )
-    return subject, start_run(subject, subject.first_check())
+    return subject, start_run(subject, verdict)
 
 
 def one_call(case: Case) -> tuple[Run, float]:
@@ -32,10 +32,11 @@ def one_call(case: Case) -> tuple[Run, float]:
     subject, run = _verified(case)
     began = time.perf_counter()
     if run.verification.passed:
+        call = subject.call
         with subject.ready():
             subject.backend.synchronize()
             with marked("measure"):
-                subject.call()
+                call()
                 subject.backend.synchronize()
     return run, time.perf_counter() - began
 
@@ -43,21 +44,17 @@ def one_call(case: Case) -> tuple[Run, float]:
 def _stages(subject: Subject) -> list[tuple[str, str, Callable[[], Any], int | None]]:
     """A whole use of the kernel: each stage's name, kind, action and bytes."""
     backend, operands = subject.backend, subject.operands
-    result, sent = backend.download(operands.arrays[2]), sum(a.nbytes for a in operands.inputs)
-
-    def upload() -> None:
-        for array, host in zip(operands.arrays, operands.inputs, strict=False):
-            backend.upload(array, host)
+    result, sent = backend.download(operands.memories[2]), sum(a.nbytes for a in operands.inputs)
 
     calls = subject.case.settings.reps or TRACED_CALLS
     return [
-        ("upload", "copy", upload, sent),
+        ("upload", "copy", operands.upload, sent),
         ("warm-up", "kernel", subject.call, None),
         ("measure", "kernel", lambda: [subject.call() for _ in range(calls)], None),
         (
             "download",
             "copy",
-            lambda: backend.download_into(operands.arrays[2], result),
+            lambda: backend.download_into(operands.memories[2], result),
             result.nbytes,
         ),
     ]

@@ -31,7 +31,11 @@ def size(run: Run) -> int:
 def _series(run: Run) -> str:
     """The kernel, with whatever of the shape does not follow N."""
     assert run.problem
-    usual = {"M": run.problem.N, "K": 1 if run.problem.op == "add" else run.problem.N, "batch": 1}
+    usual = {
+        "M": run.problem.N,
+        "K": run.problem.N if run.problem.operation.sums else 1,
+        "batch": 1,
+    }
     odd = [f"{k}={getattr(run.problem, k)}" for k in usual if getattr(run.problem, k) != usual[k]]
     return " ".join([run.kernel, *odd])
 

@@ -28,6 +28,13 @@ def share_text(line: SourceLine) -> str:
     return units.percent(line.share) if line.share >= 0.002 else ""
 
 
+def share_note(result: Explanation) -> str:
+    source, _, detail = result.share_source.partition(": ")
+    if source == "unavailable":
+        return f"Lines have no times, since {detail}."
+    return f"Line times come from {detail} ({source})."
+
+
 def trial_text(trial: Trial) -> str:
     if trial.speedup is None:
         return f"{trial.change}: {trial.verdict}"
@@ -78,7 +85,7 @@ def show_explanation(out: Console, result: Explanation) -> None:
     if result.elsewhere:
         places = ", ".join(f"{name} {units.percent(s)}" for name, s in result.elsewhere.items())
         out.print(text(f"Time in other code: {places}.", "dim"))
-    out.print(text(f"Time is {result.share_source}.", "dim"))
+    out.print(text(share_note(result), "dim"))
     if result.run.simulation:
         out.print(text(simulation_note(result.run.simulation), "dim"))
     for number, finding in enumerate(result.findings, 1):

@@ -1,5 +1,7 @@
 """One run on one screen."""
 
+from collections.abc import Iterable
+
 from rich.console import Console
 
 from ...core import units
@@ -60,7 +62,7 @@ def speed(run: Run) -> str | None:
     if (
         run.problem
         and run.time
-        and (run.problem.op == "add" or 1 in (run.problem.M, run.problem.N))
+        and (not run.problem.operation.sums or 1 in (run.problem.M, run.problem.N))
     ):
         line += f", {units.figure((run.least_bytes or 0) / run.time.median_s / 1e9)} GB/s"
     if run.peak_share and run.ceilings:
@@ -89,10 +91,26 @@ def counter_source(counter: Counter) -> str:
     return " ".join(notes) + (", whole process" if counter.scope == "process" else "")
 
 
+def calling(run: Run) -> str | None:
+    """How the kernel was called, unless that was as f(A, B, C) on C-ordered matrices."""
+    if not (run.convention and run.convention.call):
+        return None
+    found = run.convention
+    stated = [f"Flags for this: {found.flags}"] if found.flags else []
+    return " ".join([f"as {found.call}.", *found.notes, *stated])
+
+
+def show_callings(out: Console, runs: Iterable[Run]) -> None:
+    """Once for each kernel."""
+    for kernel, how in {run.kernel: calling(run) for run in runs if calling(run)}.items():
+        out.print(text(f"{kernel} is called {how}", "dim"))
+
+
 def summary(run: Run) -> list[tuple[str, object]]:
     colour = {True: "green", False: "bold red", None: "yellow"}[run.verification.passed]
     peer = run.baseline
     return [
+        ("called", calling(run)),
         ("result", text(verdict(run.verification), colour)),
         ("time", run.time and timing(run.time)),
         ("speed", speed(run)),

@@ -11,7 +11,7 @@ from ...core import units
 from ...core.kernel import describe
 from ...core.run import Counter, Run, Runs
 from ...core.study import Best, Plots, Study, Tuning
-from .run_text import counter_value, heading, show_run, summary
+from .run_text import counter_value, heading, show_callings, show_run, summary
 from .terminal import facts, table, text
 
 MOST_MOVED, MOST_ROWS, MOST_IN_FULL = 6, 60, 3
@@ -37,6 +37,7 @@ def show_comparisons(out: Console, result: Comparisons) -> None:
     out.print(table((*headers, "verdict"), rows))
     for method in dict.fromkeys(c.method for c in result.comparisons):
         out.print(text(f"Method: {method}.", "dim"))
+    show_callings(out, result.runs)
     for comparison in result.comparisons[:4]:
         moved = [
             (
@@ -119,6 +120,7 @@ def _summarise(out: Console, runs: Sequence[Run]) -> None:
     if others := [run for run in runs if run.status != "ok"]:
         out.print()
         _list_runs(out, others)
+    show_callings(out, runs)
 
 
 def show_study(out: Console, study: Study) -> None:
@@ -142,7 +144,7 @@ def show_tuning(out: Console, result: Tuning) -> None:
         ("vs defaults", "the defaults are the best" if result.speedup == 1 else gain),
         ("searched", f"{search}: {tried}"),
     ]
-    out.print(facts([*summary(result.run)[:3], *rows]))
+    out.print(facts([*summary(result.run)[:4], *rows]))
     out.print()
     finalists = [(describe(run.params), units.figure(run.gflops or 0)) for run in result.finalists]
     _cut(out, ("finalist, timed in turn", ">GFLOP/s"), finalists)

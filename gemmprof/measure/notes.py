@@ -2,64 +2,56 @@
 
 import statistics
 from datetime import UTC, datetime
-from typing import Any
 
 from ..core import units
 from ..core.run import Run, Verification
-from ..core.settings import Settings
 from ..core.stats import relative_width
 from ..hardware import system
 from ..loading.fingerprint import fingerprint
-from ..worker.job import chosen
 from .cpu import threads
 from .subject import Subject
 from .timing import Series
 
 WIDE = 0.03  # an interval that could hide a difference worth having
 DRIFT = 0.10
-ALREADY_RECORDED = (
-    "M",
-    "K",
-    "batch",
-    "dtype",
-    "op",
-    "params",
-    "threads",
-    "baseline",
-    "lenient",
-    "tuned",
-)
-
-
-def recorded_settings(settings: Settings) -> dict[str, Any]:
-    return {k: v for k, v in chosen(settings).items() if k not in ALREADY_RECORDED}
 
 
 def start_run(subject: Subject, verdict: Verification) -> Run:
     spec, problem = subject.kernel.spec, subject.problem
-    dense = bool(problem.format.weight_bits) and not spec.quantized
-    return Run(
+    gets_float16 = bool(problem.format.weight_bits) and not spec.quantized
+    run = Run(
         kernel=subject.kernel.name,
         backend=subject.kernel.backend,
-        problem=subject.problem,
+        problem=problem,
         params=subject.binding.params,
         threads=subject.threads if subject.on_host else None,
-        flops=subject.problem.flops,
-        least_bytes=problem.dense_bytes if dense else problem.bytes,
+        flops=problem.flops,
+        least_bytes=problem.dense_bytes if gets_float16 else problem.bytes,
         work=spec.work(problem, subject.binding.params) if spec.work else None,
-        warnings=[f"{subject.kernel.name} gets the weights as float16."] * dense,
         verification=verdict,
         status="ok" if verdict.passed else "wrong",
         compile_s=subject.compile_s,
-        machine=system.describe(subject.backend.gpu()),
-        settings=recorded_settings(subject.case.settings),
+        machine=system.describe(subject.backend.gpu(), subject.stack.packages),
+        settings=subject.case.settings.recorded,
         tuned=subject.case.settings.tuned,
         source_hash=fingerprint(subject.case.kernel),
         created=datetime.now(UTC).isoformat(timespec="milliseconds"),
+        convention=subject.convention,
     )
+    if gets_float16:
+        run.warn("convention", f"{run.kernel} gets the weights as float16.")
+    orders = {placement.column_major for placement in subject.convention.placements}
+    is_stated = subject.case.settings.layout or spec.layout or subject.convention.transpose
+    if verdict.passed and len(orders) > 1 and not (is_stated or subject.case.settings.transpose):
+        run.warn(
+            "convention",
+            f"{run.kernel} is right only with some operands column-major and others row-major. "
+            "If that is not what you meant, one of its indices is the wrong way round.",
+        )
+    return run
 
 
-def finish_run(run: Run, series: Series) -> bool:
+def add_time(run: Run, series: Series) -> bool:
     """Check the kernel once more, and only if it is still right give the run its time."""
     verdict = series.final_check()
     if not verdict.passed:
@@ -67,9 +59,12 @@ def finish_run(run: Run, series: Series) -> bool:
         return False
     run.verification.error = max(run.verification.error or 0, verdict.error or 0)
     run.set_time(series.timing())
-    run.warnings += noise_warnings(series.samples) + _thread_warnings(series.subject)
-    if run.backend == "numpy" and (handicap := system.blas_warning()):
-        run.warnings.append(handicap)
+    for text in noise_warnings(series.samples):
+        run.warn("noise", text)
+    for text in _thread_warnings(series.subject):
+        run.warn("threads", text)
+    if series.subject.stack.is_library and (handicap := system.blas_warning()):
+        run.warn("library", handicap)
     return True
 
 

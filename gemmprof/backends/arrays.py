@@ -1,0 +1,55 @@
+"""From an operand's memory to the array that a kernel is handed. Nothing here copies."""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from ..core.convention import OPERANDS, Placement
+from ..core.problem import Shape
+from .base import Binding, HostArray, host_dtype
+
+
+def stored_shape(shape: Shape, placement: Placement) -> Shape:
+    """The C-ordered shape of the memory that holds a matrix, or a batch of them."""
+    lines = shape[-1 if placement.column_major else -2]
+    return (*shape[:-2], lines, placement.pitch(shape))
+
+
+def matrix_in(memory: Any, shape: Shape, placement: Placement) -> Any:
+    """A, B or C as a view of its flat memory."""
+    view = memory.reshape(stored_shape(shape, placement))
+    if placement.gap:
+        view = view[..., : -placement.gap]
+    return _transposed(view) if placement.column_major else view
+
+
+def _transposed(array: Any) -> Any:
+    *lead, rows, columns = range(len(array.shape))
+    return array.transpose((*lead, columns, rows))
+
+
+def handed(binding: Binding, memories: list[Any]) -> list[list[Any]]:
+    """The kernel's arrays for each call: one call, or one for each product of a batch."""
+    convention, problem = binding.convention, binding.problem
+    calls = 1 if binding.takes_batches else problem.batch
+
+    def array(name: str, call: int) -> Any:
+        index = OPERANDS.index(name)
+        size, shape = memories[index].size // calls, problem.shapes[index][-2:]
+        memory = memories[index][call * size : (call + 1) * size]
+        if convention.flat:
+            return memory
+        if convention.batched or problem.batch > calls:
+            shape = (problem.batch, *shape)
+        matrix = matrix_in(memory, shape, convention.placements[index])
+        return _transposed(matrix) if name in convention.transpose else matrix
+
+    return [[array(name, call) for name in convention.operands] for call in range(calls)]
+
+
+def stand_ins(binding: Binding, element: str | None = None) -> list[HostArray]:
+    """Arrays to compile one call with. They are never touched, so they take no memory."""
+    placed = zip(binding.problem.shapes, binding.convention.placements, strict=True)
+    dtype = element or host_dtype(binding.problem)
+    return handed(binding, [np.empty(math.prod(stored_shape(*one)), dtype) for one in placed])[0]

@@ -1,0 +1,35 @@
+"""JAX on the CPU; and what its GPU side shares."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import jax
+import numpy as np
+
+from ..core.errors import InputError
+from .base import Binding, Call, HostArray
+from .host import Host
+
+
+def call_on_copies(binding: Binding, arrays: Sequence[HostArray], device: Any) -> Call:
+    """JAX's arrays cannot be changed, so the kernel gets copies, which are made here."""
+    if binding.convention.layout and not binding.convention.flat:
+        raise InputError("JAX's arrays have no layout.", "Leave out --layout; --transpose works.")
+    if binding.problem.dtype == "float64":
+        jax.config.update("jax_enable_x64", True)
+    jax.config.update("jax_default_device", device)
+    copies = [jax.numpy.asarray(np.array(array, order="C")) for array in arrays]
+    return binding.call(jax.block_until_ready(copies))
+
+
+class JaxHost(Host):
+    copies_operands = True
+    compiles_unseen = True
+    fixed_pool = True
+
+    def bind(self, binding: Binding, arrays: Sequence[Any]) -> Call:
+        call = call_on_copies(binding, arrays, jax.devices("cpu")[0])
+        return lambda: jax.block_until_ready(call())
+
+    def activate(self, threads: int) -> None:
+        jax.config.update("jax_default_device", jax.devices("cpu")[0])

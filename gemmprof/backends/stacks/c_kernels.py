@@ -1,0 +1,78 @@
+"""CuPy, PyCUDA and PyOpenCL: functions on their arrays, and kernels in C that they compile."""
+
+from collections.abc import Mapping
+from importlib import import_module
+from typing import Any
+
+from ...core.errors import UnavailableError
+from ..stack import FLOATS, LaunchHints, Stack, Types
+
+
+def _is_source(function: Any, suffix: str = "") -> bool:
+    return type(function).__name__ == "SourceKernel" and function.file.lower().endswith(suffix)
+
+
+def _is_raw_kernel(function: Any) -> bool:
+    return type(function).__name__ == "RawKernel"
+
+
+def _as_source(function: Any) -> Any:
+    if not _is_raw_kernel(function):
+        return function
+    source = import_module("..source", __package__)
+    return source.SourceKernel(function.code, function.name, f"{function.name}.cu")
+
+
+def _types(function: Any) -> list[Types]:
+    return [function.types] if _is_source(function) else []
+
+
+def _launch_hints(function: Any, params: Mapping[str, Any]) -> LaunchHints | None:
+    return function.launch_hints(params) if _is_source(function) else None
+
+
+def _no_opencl_device() -> UnavailableError | None:
+    opencl = import_module("..opencl", __package__)
+    return None if opencl.devices() else opencl.NO_DEVICE
+
+
+_SHARED: dict[str, Any] = {"types": _types, "launch_hints": _launch_hints, "raw_pointers": True}
+
+CUPY = Stack(
+    "cupy_device:CupyDevice",
+    ("cupy",),
+    "cuda13",
+    "cuda",
+    arrays="CuPy arrays",
+    narrower=("tf32", "float16"),
+    owns=lambda function: _is_raw_kernel(function) or _is_source(function, ".cu"),
+    used_by=lambda clues: bool({"cupy", "cupyx"} & clues.packages),
+    imported_as=("cupy",),
+    adapt=_as_source,
+    **_SHARED,
+)
+PYCUDA = Stack(
+    "pycuda_device:PyCuda",
+    ("pycuda", "cupy"),
+    "pycuda",
+    "cuda",
+    arrays="PyCUDA's GPUArrays",
+    dtypes=FLOATS,
+    used_by=lambda clues: "pycuda" in clues.packages,
+    mention=b"pycuda",
+    starts_first=True,  # its modules must load in our context
+    **_SHARED,
+)
+OPENCL = Stack(
+    "opencl:OpenCl",
+    ("pyopencl",),
+    "opencl",
+    "opencl",
+    arrays="PyOpenCL arrays",
+    dtypes=FLOATS,
+    obstacle=_no_opencl_device,
+    owns=lambda function: _is_source(function, ".cl"),
+    used_by=lambda clues: "pyopencl" in clues.packages,
+    no_samples="OpenCL has no way to sample a kernel's lines",
+    **_SHARED,
+)

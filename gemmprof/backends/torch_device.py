@@ -1,0 +1,34 @@
+"""PyTorch on a GPU. Its tensors share CuPy's memory and default stream."""
+
+from collections.abc import Sequence
+from contextlib import AbstractContextManager
+from typing import Any
+
+import torch
+
+from ..core.errors import UnavailableError
+from .base import Binding, Call
+from .cupy_device import CupyDevice
+from .torch_host import as_inference, uncompiled, with_own_dtype
+
+
+def as_tensor(array: Any) -> Any:
+    return with_own_dtype(torch.as_tensor(array.view(f"i{array.itemsize}"), device="cuda"), array)
+
+
+class TorchDevice(CupyDevice):
+    def __init__(self, device: int) -> None:
+        super().__init__(device)
+        if not torch.cuda.is_available():
+            raise UnavailableError(
+                f"It needs PyTorch with CUDA; {torch.__version__} sees no GPU.",
+                "Install a CUDA build of torch that the driver supports.",
+            )
+        torch.cuda.set_device(device)
+
+    def bind(self, binding: Binding, arrays: Sequence[Any]) -> Call:
+        as_inference(binding, "cuda")
+        return binding.call([as_tensor(array) for array in arrays])
+
+    def probing(self, binding: Binding) -> AbstractContextManager[None]:
+        return uncompiled()

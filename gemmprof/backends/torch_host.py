@@ -1,0 +1,58 @@
+"""PyTorch on the CPU, on tensors that share NumPy's memory; and what its GPU side shares."""
+
+import contextlib
+import sys
+from collections.abc import Iterator, Sequence
+from contextlib import AbstractContextManager
+from typing import Any
+
+import torch
+
+from .base import Binding, Call
+from .host import Host
+
+MOST_RECOMPILES = 100_000
+
+
+def as_inference(binding: Binding, device: str) -> None:
+    """Put a model on the device, and keep no gradients."""
+    torch.set_grad_enabled(False)
+    function = binding.kernel.function
+    if isinstance(model := getattr(function, "__self__", function), torch.nn.Module):
+        model.to(device).eval()
+    if dynamo := sys.modules.get("torch._dynamo"):
+        # Left alone, a second shape would get slower code for any shape, and a ninth none at all.
+        dynamo.config.automatic_dynamic_shapes = False
+        dynamo.config.cache_size_limit = MOST_RECOMPILES
+        dynamo.config.accumulated_cache_size_limit = MOST_RECOMPILES
+
+
+@contextlib.contextmanager
+def uncompiled() -> Iterator[None]:
+    """`torch.compile` takes seconds for each shape, and changes no result."""
+    if "torch._dynamo" not in sys.modules:
+        yield
+        return
+    with torch.compiler.set_stance("force_eager"):
+        yield
+
+
+def with_own_dtype(bits: Any, array: Any) -> Any:
+    """Arrays are handed over as integers, since no array interface has a name for bfloat16."""
+    return bits.view(getattr(torch, array.dtype.name))
+
+
+class TorchHost(Host):
+    page_offset = 64  # as PyTorch aligns its own tensors
+    compiles_unseen = True
+
+    def bind(self, binding: Binding, arrays: Sequence[Any]) -> Call:
+        as_inference(binding, "cpu")
+        tensors = [with_own_dtype(torch.from_numpy(a.view(f"i{a.itemsize}")), a) for a in arrays]
+        return binding.call(tensors)
+
+    def activate(self, threads: int) -> None:
+        torch.set_num_threads(threads)
+
+    def probing(self, binding: Binding) -> AbstractContextManager[None]:
+        return uncompiled()

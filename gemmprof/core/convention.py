@@ -1,0 +1,188 @@
+"""How a kernel is called, as data: what each argument gets, and how the operands lie in memory."""
+
+import math
+import re
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from numbers import Real
+from typing import Any, NamedTuple
+
+from .errors import InputError, unknown
+from .problem import Problem
+
+OPERANDS, SIZES, SCALARS = ("A", "B", "C"), ("M", "N", "K"), ("alpha", "beta")
+LEADING_DIMENSIONS = {"lda": "A", "ldb": "B", "ldc": "C"}
+# Each stride's operand, and its axis there: 0 steps down a column, and 1 along a row.
+STRIDES = {
+    "stride_am": ("A", 0),
+    "stride_ak": ("A", 1),
+    "stride_bk": ("B", 0),
+    "stride_bn": ("B", 1),
+    "stride_cm": ("C", 0),
+    "stride_cn": ("C", 1),
+}
+TUPLES = {"(A,B)": ("A", "B"), "(A,B,C)": OPERANDS}
+CONSTANTS = {"None": None, "0": 0, "1": 1}
+NO_ROLE = "_"  # the argument keeps its default, or comes from --param
+ROLES = (*OPERANDS, *SIZES, *SCALARS, *LEADING_DIMENSIONS, *STRIDES, "dtype", *TUPLES, *CONSTANTS)
+CALLING = ("args", "transpose", "layout", "flat", "alpha", "beta")  # the flags that state it
+LAYOUTS = ("C", "F", "strided")
+ROW_GAP = 32  # elements between the rows of a strided operand; it keeps their alignment
+
+
+class Placement(NamedTuple):
+    """How the matrix A, B or C itself lies in memory, however it is handed over."""
+
+    column_major: bool = False
+    gap: int = 0
+
+    def pitch(self, shape: Sequence[int]) -> int:
+        """The leading dimension: elements from one row, or column, to the next."""
+        return shape[-2 if self.column_major else -1] + self.gap
+
+    def strides(self, shape: Sequence[int]) -> tuple[int, int]:
+        return (1, self.pitch(shape)) if self.column_major else (self.pitch(shape), 1)
+
+
+C_ORDER = (Placement(),) * 3
+
+
+@dataclass(frozen=True)
+class Launch:
+    """A rule for the grid of a GPU kernel, which holds at any size."""
+
+    # What each axis of the grid covers: M, N, M*N, or the largest of several, as in M|N.
+    covers: tuple[str, ...]
+    block: tuple[int, ...] = ()  # Triton chooses its own, and its tile follows from its arguments
+    tile: tuple[int, ...] = ()  # what one block covers along each axis
+
+    def grid(self, problem: Problem) -> tuple[int, ...]:
+        sizes = {"M": problem.M, "N": problem.N, "K": problem.K, "M*N": problem.M * problem.N}
+        extents = [max(sizes[name] for name in axis.split("|")) for axis in self.covers]
+        return tuple(-(-extent // tile) for extent, tile in zip(extents, self.tile, strict=True))
+
+
+@dataclass(frozen=True)
+class Convention:
+    roles: dict[str, str]  # by argument; the others are parameters
+    returns: bool = False  # the product is what it returns, rather than what it leaves in C
+    transpose: tuple[str, ...] = ()  # the operands that are handed over transposed
+    layout: dict[str, str] = field(default_factory=dict)  # by operand, where it is not C
+    flat: bool = False
+    batched: bool = False  # it takes 3-D operands, even for one product
+    alpha: float = 1.0
+    beta: float = 0.0
+    launch: Launch | None = None
+    stack: str | None = None
+    dtype: str | None = None  # where it was found, rather than given
+    less_accurate: bool = False  # it runs in float32 too, but only reaches `dtype`'s accuracy
+    guessed: dict[str, bool | int | float | str] = field(default_factory=dict)  # for lack of any
+
+    own_transfers: bool = False  # it gets host arrays, and moves them to a GPU itself
+
+    # What small trials showed of the shapes on which it is right.
+    square: bool = False
+    multiple_of: int | None = None
+    some_sizes_only: bool = False  # it failed one, and follows neither pattern
+
+    # In words, once it is settled. These are empty for f(A, B, C) on C-ordered matrices.
+    call: str = ""
+    notes: tuple[str, ...] = ()
+    flags: str = ""
+
+    @property
+    def operands(self) -> list[str]:
+        """Those of A, B and C that the kernel gets."""
+        given = {name for role in self.roles.values() for name in TUPLES.get(role, (role,))}
+        return [name for name in OPERANDS if name in given]
+
+    @property
+    def placements(self) -> tuple[Placement, ...]:
+        return tuple(
+            Placement(
+                column_major=("F" in self.layout.get(name, "")) != (name in self.transpose),
+                gap=ROW_GAP if "strided" in self.layout.get(name, "") else 0,
+            )
+            for name in OPERANDS
+        )
+
+    @property
+    def memory_layout(self) -> dict[str, str]:
+        """The `layout` that gives the same memory with no operand transposed."""
+        kinds = {(True, False): "F", (False, True): "strided", (True, True): "F+strided"}
+        keys = [(placed.column_major, bool(placed.gap)) for placed in self.placements]
+        return {name: kinds[key] for name, key in zip(OPERANDS, keys, strict=True) if key in kinds}
+
+    def scalars(self, problem: Problem) -> dict[str, Any]:
+        """The value of each argument that has a role and is no array."""
+        placed = dict(zip(OPERANDS, zip(self.placements, problem.shapes, strict=True), strict=True))
+        values: dict[str, Any] = {name: getattr(problem, name) for name in (*SIZES, "dtype")}
+        values |= CONSTANTS | {"alpha": self.alpha, "beta": self.beta}
+        for role, name in LEADING_DIMENSIONS.items():
+            values[role] = Placement.pitch(*placed[name])
+        for role, (name, axis) in STRIDES.items():
+            values[role] = Placement.strides(*placed[name])[axis]
+        return {name: values[role] for name, role in self.roles.items() if role in values}
+
+
+def parse_args(given: str | Sequence[str]) -> list[str]:
+    """The roles in the text of --args, in their own spelling."""
+    text = (given if isinstance(given, str) else ",".join(map(str, given))).replace(" ", "")
+    spelling = {role.lower(): role for role in (*ROLES, NO_ROLE)}
+    roles = []
+    for word in re.split(r",(?![^()]*\))", text):
+        if word.lower() not in spelling:
+            raise unknown("role in --args", word, spelling.values())
+        roles.append(spelling[word.lower()])
+    operands = [name for role in roles for name in TUPLES.get(role, (role,)) if name in OPERANDS]
+    if sorted(operands) not in (["A", "B"], ["A", "B", "C"]):
+        raise InputError(
+            f"--args {text} must name A and B once each, and C at most once.",
+            "Write the role of each positional argument, as in --args M,N,K,A,B,C.",
+        )
+    return roles
+
+
+def parse_transpose(given: str | Sequence[str]) -> tuple[str, ...]:
+    names = re.sub(r"[,\s]", "", "".join(given)).upper()
+    if not set(names) <= set(OPERANDS):
+        raise InputError(f"transpose is {given!r}.", "Give A, B or C, or several, as in A,B.")
+    return tuple(name for name in OPERANDS if name in names)
+
+
+def parse_layout(given: str | Mapping[str, str]) -> dict[str, str]:
+    """The layout of each operand that `F`, `B=F` or `A=F,B=strided` speaks of."""
+    text = given if isinstance(given, str) else ",".join(f"{k}={v}" for k, v in given.items())
+    spelling, found = {name.lower(): name for name in LAYOUTS}, dict[str, str]()
+    for part in text.replace(" ", "").split(","):
+        operand, _, layout = part.rpartition("=")
+        if layout.lower() not in spelling or operand.upper() not in ("", *OPERANDS):
+            raise InputError(
+                f"layout is {given!r}.", "Give C, F or strided, for all operands or as in B=F."
+            )
+        found |= dict.fromkeys(operand.upper() or OPERANDS, spelling[layout.lower()])
+    return dict(sorted(found.items()))
+
+
+def calling_flags(holder: Any) -> dict[str, Any]:
+    """Those of `CALLING` that settings or a declaration hold, checked and in one spelling."""
+    found = {name: value for name in CALLING if (value := getattr(holder, name)) is not None}
+    if "args" in found:
+        found["args"] = ",".join(parse_args(found["args"]))
+    if "transpose" in found:
+        found["transpose"] = ",".join(parse_transpose(found["transpose"]))
+    if "layout" in found:
+        found["layout"] = layout_text(parse_layout(found["layout"]))
+    for name in found.keys() & SCALARS:
+        if not isinstance(found[name], Real) or not math.isfinite(found[name]):
+            raise InputError(f"{name} is {found[name]!r}.", "Give a finite number.")
+        found[name] = float(found[name])
+    if found.get("alpha") == 0:
+        raise InputError("With alpha = 0 there is no product to check.", "Give another --alpha.")
+    return found
+
+
+def layout_text(layout: Mapping[str, str]) -> str:
+    if len(layout) == len(OPERANDS) and len(set(layout.values())) == 1:
+        return layout["A"]
+    return ",".join(f"{name}={kind}" for name, kind in layout.items())

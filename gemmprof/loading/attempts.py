@@ -1,0 +1,149 @@
+"""Call a kernel by one convention on one problem, and survive whatever that does."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import Generic, Protocol, TypeVar
+
+from ..backends.base import Backend, Binding
+from ..checking.bound import BoundKernel
+from ..checking.operands import GUARD_BYTES, Operands
+from ..core.convention import Convention
+from ..core.errors import GemmprofError, InputError, KernelError, UnavailableError
+from ..core.kernel import Kernel
+from ..core.problem import Problem
+from ..core.run import Verification
+from ..core.settings import Case
+from ..core.storage import digest
+from ..worker import steps
+from .prepare import bind, start_backend
+
+Shape = tuple[int, int, int]  # M, N and K
+MOST_FATAL = 4  # attempts that may end the worker before the search is given up
+INACCURATE, RUBBISH = 0.05, 0.5  # errors, over the size of a typical element
+OVERHANG = 128  # rows and columns by which a tile may reach past the edge
+
+
+class Checkable(Protocol):
+    result_dtype: str | None
+
+    def first_check(self) -> Verification: ...
+
+    def settle(self, convention: Convention) -> None: ...
+
+
+S = TypeVar("S", bound=Checkable)
+
+
+@dataclass
+class Outcome:
+    verdict: Verification | None = None
+    error: GemmprofError | None = None
+    result_dtype: str | None = None
+
+    @property
+    def right(self) -> bool:
+        return bool(self.verdict and self.verdict.passed)
+
+    @property
+    def inaccurate(self) -> bool:
+        error = self.verdict.error if self.verdict else None
+        return not self.right and error is not None and error < INACCURATE
+
+    @property
+    def rubbish(self) -> bool:
+        return bool(self.verdict) and (self.verdict.error is None or self.verdict.error > RUBBISH)  # type: ignore[union-attr]
+
+    @property
+    def reason(self) -> str:
+        text = self.error.cause if self.error else self.verdict and self.verdict.detail
+        return " ".join((text or "").split("\n  File")[0].split())
+
+
+class Attempts(Generic[S]):
+    """Each is made once. A `shape` of None is the problem that was asked for."""
+
+    def __init__(self, case: Case, kernels: list[Kernel], make: Callable[[Binding], S]) -> None:
+        self.case, self._make = case, make
+        self.kernels = {kernel.backend: kernel for kernel in kernels}
+        self.made: dict[str, tuple[Convention, Shape | None, Outcome]] = {}
+        self.latest: S | None = None  # of the latest attempt on the problem itself
+        self._operands: dict[object, Operands] = {}
+
+    def binding(self, convention: Convention, shape: Shape | None = None) -> Binding:
+        case = self.case
+        if convention.dtype and case.settings.dtype:  # a hint tries another than the one given
+            case = case.but(dtype=convention.dtype)
+        if shape:
+            small = case.but(M=shape[0], K=shape[2], batch=min(case.settings.batch, 2))
+            case = replace(small, N=shape[1])
+        return bind(self.kernels[convention.stack or ""], case, convention)
+
+    @staticmethod
+    def key(convention: Convention, shape: Shape | None) -> str:
+        bare = replace(convention, square=False, multiple_of=None, some_sizes_only=False)
+        return digest([repr(bare), shape])
+
+    def outcome(self, convention: Convention, shape: Shape | None) -> Outcome:
+        key = self.key(convention, shape)
+        if key not in self.made:
+            self.made[key] = convention, shape, self._attempt(key, convention, shape)
+        return self.made[key][2]
+
+    def _attempt(self, key: str, convention: Convention, shape: Shape | None) -> Outcome:
+        if key in self.case.fatal_attempts:
+            return Outcome(error=KernelError(*self.case.fatal_attempts[key]))
+        if len(self.case.fatal_attempts) >= MOST_FATAL and shape:
+            return Outcome(error=KernelError("It was not tried, after so many crashes."))
+        backend = start_backend(convention.stack or "", self.case.settings.device)
+        steps.attempt(key if len(self.case.fatal_attempts) <= MOST_FATAL else None)
+        try:
+            binding = self.binding(convention, shape)
+            outcome = self._probe(binding, backend) if shape else self._in_full(binding)
+        except KernelError as error:
+            if _is_spoilt(backend):
+                raise  # the parent notes this attempt, and starts another worker
+            outcome = Outcome(error=error)
+        except (InputError, UnavailableError) as error:
+            if not self.made and (not shape or isinstance(error, UnavailableError)):
+                raise
+            outcome = Outcome(error=error)  # its constraint, say, may rule a small problem out
+        steps.attempt(None)
+        return outcome
+
+    def unchecked(self, convention: Convention) -> S:
+        """For a verdict that is already known."""
+        self.latest = None
+        return self._make(self.binding(convention))
+
+    def _in_full(self, binding: Binding) -> Outcome:
+        self.latest = None  # its memory may be needed
+        self.latest = subject = self._make(binding)
+        return Outcome(subject.first_check(), result_dtype=subject.result_dtype)
+
+    def _probe(self, binding: Binding, backend: Backend) -> Outcome:
+        steps.step(f"trying ways to call {binding.kernel.name}", kernel=True)
+        key = (id(backend), binding.problem, binding.convention.placements)
+        if key not in self._operands:
+            guard = _guard_bytes(binding.problem)
+            self._operands = {key: Operands(backend, binding.problem, 0, key[2], guard)}
+        self._operands[key].renew()
+        bound = BoundKernel(binding, backend, self._operands[key])
+        with backend.probing(binding):
+            bound.run()
+        return Outcome(bound.verify(), result_dtype=bound.result_dtype)
+
+
+def _guard_bytes(problem: Problem) -> int:
+    """Room for a kernel that takes any size for any other, and its elements for doubles."""
+    side = max(problem.M, problem.N, problem.K)
+    reach = 8 * problem.batch * (side + OVERHANG) * (side + 32)
+    return -(-reach // GUARD_BYTES) * GUARD_BYTES
+
+
+def _is_spoilt(backend: Backend) -> bool:
+    """After an illegal address, a GPU refuses all further work from this process."""
+    try:
+        backend.synchronize()
+    except Exception:
+        return True
+    return False

@@ -1,0 +1,313 @@
+"""Every convention that a kernel may follow, the likeliest first. Nothing is run.
+
+Roles, flatness, the order of flat arrays, the dtype and the launch shape may differ among them.
+A transposition never does, unless a name asks for it: that would excuse a bug.
+"""
+
+import itertools
+import re
+from collections.abc import Iterator
+from dataclasses import replace
+from functools import cached_property
+from inspect import Parameter
+from pathlib import Path
+from typing import Any
+
+from .. import backends
+from ..backends.reach import names_in, python_function
+from ..core import names
+from ..core.convention import (
+    OPERANDS,
+    SCALARS,
+    SIZES,
+    Convention,
+    Launch,
+    calling_flags,
+    parse_layout,
+    parse_transpose,
+)
+from ..core.errors import InputError
+from ..core.kernel import Kernel, Params
+from ..core.problem import Problem
+from ..core.settings import Case
+from ..core.signatures import OMITTED
+from .callsites import CallSite, call_sites
+from .imports import script_at
+from .launches import launches, own_launch
+from .roles import Reader, Roles, stated_roles
+from .usage import usage_of
+
+MOST_CANDIDATES = 200
+GUESSED_TILE = 32
+# The operands that are column-major. Flat arrays and pointers carry no order of their own.
+ORDERS = ("", "ABC", "B", "A", "AB", "C", "BC", "AC")
+
+
+class Candidates:
+    def __init__(self, kernel: Kernel, case: Case, problem: Problem) -> None:
+        self.kernel, self.case, self.problem = kernel, case, problem
+        self.flags = calling_flags(kernel.spec) | calling_flags(case.settings)
+        self.given = kernel.known(case.settings.params)
+        self.stack = backends.stack(kernel.backend)
+        self.signatures = self.stack.types(kernel.function)
+        self.dtypes = self._dtypes()
+        self.types = self._signature_for(case.settings.dtype or self.dtypes[0])
+        self.usage = usage_of(kernel.function)
+        self.reader = Reader(kernel, self.usage, self.types, self.given)
+        self.takes_pointers = getattr(kernel.function, "takes_pointers", False)
+        self.launch_hints = self.stack.launch_hints(kernel.function, self.given)
+
+    def _dtypes(self) -> list[str]:
+        """Those that its signatures allow, or else its stack's."""
+        declared = [_element(one) for one in self.signatures]
+        possible = list(self.kernel.spec.dtypes or self.kernel.dtypes)
+        allowed = [name for name in possible if name in declared or not all(declared)]
+        if declared and not allowed:
+            raise InputError(
+                f"{self.kernel.name} takes {declared[0]} arrays.",
+                f"gemmprof checks products in {', '.join(possible)}: add such a signature.",
+            )
+        wanted = self.case.settings.dtype
+        if (
+            wanted
+            and declared
+            and wanted in possible
+            and self.problem.format.storage not in allowed
+        ):
+            raise InputError(
+                f"{self.kernel.name} takes {allowed[0]} arrays.", f"Pass --dtype {allowed[0]}."
+            )
+        return sorted(allowed if declared else possible, key=lambda name: name != "float32")
+
+    def _signature_for(self, dtype: str) -> Any:
+        return next((one for one in self.signatures if _element(one) in (dtype, None)), {})
+
+    @cached_property
+    def _sites(self) -> list[CallSite]:
+        reference = self.case.kernel
+        if not (reference.path or "").lower().endswith(".py"):
+            return []
+        name = reference.function or getattr(self.kernel.python, "__name__", "")
+        return call_sites(script_at(Path(reference.path or "")), name)
+
+    @cached_property
+    def _own_launch(self) -> Any:
+        return self.launch_hints and own_launch(self.launch_hints, self._sites)
+
+    @cached_property
+    def _launches(self) -> list[Launch | None]:
+        if not self.launch_hints or self.case.settings.grid or self.kernel.spec.launch:
+            return [None]
+        return launches(self.launch_hints, self._own_launch, self.case.settings.block, self.problem)
+
+    @cached_property
+    def usual(self) -> Convention | None:
+        """The arguments read in order, if that leaves none without a value."""
+        if "args" in self.flags or len(self.kernel.positional) < 2:
+            return None
+        usual = self.kernel.usual_convention(self.case.settings.params)
+        unscaled = all(
+            self.flags.get(name, usual_value) == usual_value for name, usual_value in _PLAIN
+        )
+        if self._lacking(usual.roles) or (not unscaled and self._scales):
+            return None
+        return self._with_flags(usual)
+
+    @property
+    def _scales(self) -> bool:
+        return any(names.scalar_role(p.name) in SCALARS for p in self.kernel.arguments)
+
+    def _lacking(self, roles: Roles) -> list[str]:
+        spec = self.kernel.spec
+        supplied = {*roles, *self.given, *spec.params}
+        supplied |= set(spec.defaults(self.problem) if spec.defaults else ())
+        required = [p.name for p in self.kernel.arguments if p.default is Parameter.empty]
+        return [name for name in required if name not in supplied]
+
+    def _with_flags(self, convention: Convention) -> Convention:
+        layout = parse_layout(self.flags["layout"]) if "layout" in self.flags else {}
+        for name, role in convention.roles.items():
+            if role in OPERANDS and name in self.types and self.types[name].column_major:
+                layout.setdefault(role, "F")
+        given = {role: self.given[n] for n, role in convention.roles.items() if n in self.given}
+        factors = {name: float(self.flags.get(name, given.get(name, one))) for name, one in _PLAIN}
+        first = self.dtypes[0]
+        return replace(
+            convention,
+            transpose=parse_transpose(self.flags.get("transpose", "")),
+            layout={name: kind for name, kind in layout.items() if kind != "C"},
+            flat=self.flags.get("flat", False),
+            alpha=factors["alpha"],
+            beta=factors["beta"],
+            launch=self._launches[0],
+            stack=self.kernel.backend,
+            dtype=None if self.case.settings.dtype or first == "float32" else first,
+        )
+
+    @cached_property
+    def all(self) -> list[Convention]:
+        stated = [stated_roles(self.kernel, self.flags["args"])] if "args" in self.flags else None
+        readings = stated or list(self.reader.readings())
+        guesses = [self._guesses(roles) for roles in readings]
+        bases = [
+            self._with_flags(Convention(roles, guessed=guessed))
+            for roles, guessed in zip(readings, guesses, strict=True)
+            if guessed.keys() == set(self._lacking(roles))
+        ]
+        variants = [list(self._variants(base)) for base in bases]
+        # Each reading's likeliest form comes before any reading's less likely ones.
+        found = [one for rank in itertools.zip_longest(*variants) for one in rank if one]
+        found = found[:MOST_CANDIDATES]
+        if self.usual:
+            found.insert(0 if not found or self._agrees(found[0]) else len(found), self.usual)
+        if not found:
+            raise self._no_way(readings)
+        return list({repr(one): one for one in found}.values())
+
+    def _agrees(self, first: Convention) -> bool:
+        """The usual convention does not go against the names, which at most add to it."""
+        assert self.usual
+        defaults = {p.name: p.default for p in self.kernel.arguments}
+        roles = {
+            name: role
+            for name, role in first.roles.items()
+            if name in self.usual.roles or defaults[name] in (Parameter.empty, None)
+        }
+        same = (first.transpose, first.flat, first.batched) == (
+            self.usual.transpose,
+            self.usual.flat,
+            False,
+        )
+        return same and roles == self.usual.roles
+
+    @property
+    def needs_no_probe(self) -> bool:
+        """It is plainly f(A, B, C) or f(A, B)."""
+        first = self.all[0]
+        fitted = self.launch_hints and len(self._launches) > 1 and self.problem.M != self.problem.N
+        return first == self.usual and not fitted and not {*SIZES} & {*first.roles.values()}
+
+    @property
+    def can_be_probed(self) -> bool:
+        """Nothing ties it to the size that was asked for."""
+        sized = any(role in SIZES and n in self.given for n, role in self.all[0].roles.items())
+        tied = self.case.settings.grid or self.problem.format.weight_bits
+        return not (sized or tied)
+
+    def _guesses(self, roles: Roles) -> Params:
+        """For arguments with no default: the file's own value, or a usual one."""
+        found: Params = {}
+        positions = {p.name: index for index, p in enumerate(self.kernel.positional)}
+        if self.takes_pointers:  # an autotuner's arguments are not among these
+            positions = {}
+        for name in self._lacking(roles):
+            own = [site.argument(name, positions.get(name)) for site in self._sites]
+            if values := [value for value in own if isinstance(value, bool | int | float | str)]:
+                found[name] = values[0]
+            elif names.is_tile(name) or name in self.usage.steps:
+                found[name] = GUESSED_TILE
+            elif names.is_switch(name):
+                found[name] = False
+            elif names.squeezed(name) in ("activation", "act"):
+                found[name] = ""
+        return found
+
+    def _variants(self, base: Convention) -> Iterator[Convention]:
+        arrays = {name for name, role in base.roles.items() if role in OPERANDS}
+        if "transpose" not in self.flags:
+            named = {base.roles[name] for name in arrays if names.says_transposed(name)}
+            base = replace(base, transpose=tuple(sorted(named)))
+        ways = [False, True] if "C" in base.operands and not self.launch_hints else [False]
+        forms = list(self._forms(base, arrays))
+        for form, launch, returns in itertools.product(forms, self._launches, ways):
+            yield replace(form, launch=launch, returns=returns or "C" not in base.operands)
+        if base.transpose and "transpose" not in self.flags:  # the name may mean something else
+            yield replace(forms[0], transpose=(), returns="C" not in base.operands)
+
+    def _forms(self, base: Convention, arrays: set[str]) -> Iterator[Convention]:
+        """As matrices, as flat arrays in each order, or as batches."""
+        ranks = {self.types[name].ndim for name in arrays if name in self.types} - {None}
+        flat, usage = self.flags.get("flat"), self.usage
+        if flat is None and ranks:
+            flat = ranks == {1}
+        elif flat is None and arrays & usage.matrices:
+            flat = False
+        orders = [dict.fromkeys(order, "F") for order in ORDERS]
+        layouts = [base.layout] if "layout" in self.flags else orders
+        if self.takes_pointers:
+            yield from (replace(base, layout=layout) for layout in layouts)
+            return
+        flats = [replace(base, flat=True, layout=layout) for layout in layouts]
+        batched = replace(base, batched=True)
+        if flat:
+            yield from flats
+        elif flat is None and arrays & usage.computed_index:
+            yield from (flats[0], base, *flats[1:])
+        elif ranks:
+            yield batched if ranks == {3} else base
+        else:
+            yield from (base, batched, *(flats if flat is None else ()))
+
+    def doubt(self, convention: Convention, confirmed: bool) -> str | None:
+        """The flag that would settle what we only guessed, so that a failure may be ours."""
+        if fixed := self._fixed_size():
+            return f"It reads {fixed[0]} = {fixed[1]} from its file, so try --N {fixed[1]}."
+        if convention.guessed:
+            flags = " ".join(f"--param {name}=VALUE" for name in convention.guessed)
+            return f"Give the right values with {flags}."
+        extras = [name for name, role in convention.roles.items() if role == "None"]
+        if extras and not confirmed and "args" not in self.flags:
+            return f"gemmprof checks a plain product, so {extras[0]} got None. Give it a default."
+        hints, settings = self.launch_hints, self.case.settings
+        stated = settings.block or settings.grid or self.kernel.spec.launch or self._own_launch
+        if hints and not hints.certain and not stated:
+            return "Give its launch shape with --block and --grid."
+        if confirmed or convention == self.usual or "args" in self.flags or self.reader.is_certain:
+            return None
+        return self.args_remedy
+
+    def _fixed_size(self) -> tuple[str, int] | None:
+        """A global that is named like a size, and is none of this problem's."""
+        function = python_function(self.kernel.function)
+        for name in names_in(function.__code__) if function else ():
+            value = function.__globals__.get(name)
+            is_size = type(value) is int and re.fullmatch(
+                r"[mnk]|(mat(rix)?)?(size|dim|n)", names.squeezed(name)
+            )
+            if is_size and value not in (self.problem.M, self.problem.N, self.problem.K):
+                return name, value
+        return None
+
+    @property
+    def args_remedy(self) -> str:
+        own = ", ".join(argument.name for argument in self.kernel.positional)
+        return (
+            f"Give a role for each of its arguments ({own}) with --args, as in --args M,N,K,A,B,C. "
+            "--transpose, --layout and --flat say how the operands lie."
+        )
+
+    def _no_way(self, readings: list[Roles]) -> InputError:
+        name, arguments = self.kernel.name, self.kernel.positional
+        if readings:
+            lacking = [n for n in self._lacking(readings[0]) if n not in self._guesses(readings[0])]
+            return InputError(
+                f"{name} has an argument '{lacking[0]}' with no default.",
+                f"Pass --param {lacking[0]}=VALUE. Or: {self.args_remedy}",
+            )
+        listed = ", ".join(p.name for p in arguments if p.default is not OMITTED)
+        if self.usage.returns_a_function:
+            return InputError(
+                f"{name} makes a function, rather than a product.",
+                f"Call it in the name, with literal values: '{name}({listed})'.",
+            )
+        return InputError(
+            f"{name} takes ({listed}), and A and B cannot be found among those.",
+            self.args_remedy if arguments else "A kernel takes A and B, as in f(A, B, C).",
+        )
+
+
+_PLAIN = (("alpha", 1.0), ("beta", 0.0))
+
+
+def _element(signature: Any) -> str | None:
+    return next((t.dtype for t in signature.values() if t.kind in ("array", "pointer")), None)

@@ -1,0 +1,116 @@
+"""A convention in words, and the flags that state it."""
+
+import shlex
+from dataclasses import replace
+
+from .. import backends
+from ..backends.base import Binding
+from ..core import names
+from ..core.convention import NO_ROLE, OPERANDS, SIZES, Convention, layout_text
+from ..core.kernel import Kernel, describe
+from .recognition import uses_a_device
+
+_LAYOUTS = {"F": "column-major", "strided": "strided", "F+strided": "column-major and strided"}
+
+
+def roles_in_order(kernel: Kernel, convention: Convention) -> list[str]:
+    roles = [convention.roles.get(argument.name, NO_ROLE) for argument in kernel.positional]
+    while roles and roles[-1] == NO_ROLE:
+        roles.pop()
+    return roles
+
+
+def flags_for(kernel: Kernel, convention: Convention, with_args: bool = True) -> str:
+    words = ["--args", ",".join(roles_in_order(kernel, convention))] if with_args else []
+    for flag, value in (
+        ("--transpose", ",".join(convention.transpose)),
+        ("--layout", layout_text(convention.layout)),
+        ("--alpha", f"{convention.alpha:g}" if convention.alpha != 1 else ""),
+        ("--beta", f"{convention.beta:g}" if convention.beta else ""),
+        ("--dtype", convention.dtype),
+    ):
+        words += [flag, value] if value else []
+    return shlex.join([*words, *(["--flat"] if convention.flat else [])])
+
+
+def limits_of(convention: Convention) -> str | None:
+    multiple = (
+        f"whose sizes are multiples of {convention.multiple_of}" if convention.multiple_of else ""
+    )
+    if convention.square or multiple:
+        shapes = " ".join(filter(None, ["squares" if convention.square else "shapes", multiple]))
+        return f"In small trials it was right only on {shapes}."
+    if convention.some_sizes_only:
+        return "It is right only on some sizes: it failed a small trial with three odd ones."
+    return None
+
+
+def _listed(items: list[str], singular: str, plural: str) -> str:
+    joined = " and ".join([", ".join(items[:-1]), items[-1]] if items[1:] else items)
+    return f"{joined} {plural if items[1:] else singular}"
+
+
+def _notes(binding: Binding, is_builtin: bool) -> list[str]:
+    convention, kernel, notes = binding.convention, binding.kernel, []
+    stack = backends.stack(kernel.backend)
+    if convention.returns:
+        notes.append("It returns the product.")
+    if convention.flat:
+        notes.append("The operands are flat.")
+    if convention.batched:
+        notes.append("The operands are batches, with three axes.")
+    if convention.transpose:
+        notes.append(f"{_listed([*convention.transpose], 'is', 'are')} handed over transposed.")
+    for kind, words in _LAYOUTS.items():
+        if operands := [name for name, layout in convention.layout.items() if layout == kind]:
+            notes.append(f"{_listed(operands, 'is', 'are')} {words}.")
+    if (convention.alpha, convention.beta) != (1, 0):
+        notes.append(f"It is checked as C = {convention.alpha:g}·A·B + {convention.beta:g}·C.")
+    if is_builtin:
+        return notes
+    turned = [
+        f"{name} is {'the length of the sums' if role == 'K' else _SIDES[role]}"
+        for name, role in convention.roles.items()
+        if role in SIZES and names.size(name) not in (role, None) and not convention.square
+    ]
+    if turned:
+        notes.append(f"Its {', and '.join(turned)}.")
+    if convention.less_accurate:
+        notes.append(f"It runs as {convention.dtype}, since it is less accurate than float32.")
+    elif convention.dtype:
+        notes.append(f"It runs as {convention.dtype}, since it does not work in float32.")
+    if convention.guessed:
+        notes.append(f"With no default to go by, it gets {describe(convention.guessed)}.")
+    if launch := convention.launch:
+        shape = f"{launch.grid(binding.problem)} blocks of {launch.block}" if launch.block else ""
+        notes.append(f"It is launched as {shape}." if shape else "Its grid runs along N, then M.")
+    if stack.interpreted and stack.packages:
+        notes.append(f"It gets {stack.arrays}.")
+    if convention.own_transfers:
+        notes.append("It gets its operands on the host, so its own transfers are timed.")
+    return notes
+
+
+_SIDES = {"M": "the number of rows of C", "N": "the number of columns of C"}
+
+
+def described(binding: Binding, is_builtin: bool = False) -> Convention:
+    kernel, on_host = binding.kernel, backends.stack(binding.kernel.backend).memory == "host"
+    moves_data = on_host and not is_builtin and uses_a_device(kernel.function)
+    convention = replace(binding.convention, own_transfers=moves_data)
+    binding = replace(binding, convention=convention)
+    roles, notes = roles_in_order(kernel, convention), _notes(binding, is_builtin)
+    notes += filter(None, [limits_of(convention)])
+    is_plain = is_builtin or roles == list(OPERANDS)
+    if is_plain and not notes:
+        return convention
+    flags = flags_for(kernel, convention, with_args=not is_plain)
+    if (launch := convention.launch) and launch.block:
+        grid, block = (",".join(map(str, d)) for d in (launch.grid(binding.problem), launch.block))
+        flags += f" --block {block} --grid {grid}"
+    shown = [
+        argument.name if role == NO_ROLE else role.replace(",", ", ")
+        for argument, role in zip(kernel.positional, roles, strict=False)
+    ]
+    call = f"f({', '.join(OPERANDS if is_builtin else shown)})"
+    return replace(convention, call=call, notes=tuple(notes), flags=flags.strip())

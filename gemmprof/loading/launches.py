@@ -1,0 +1,48 @@
+"""The launch shapes worth trying for a bare GPU kernel."""
+
+import math
+
+from ..backends.launch import DEFAULT_BLOCK, MOST_THREADS
+from ..backends.stack import LaunchHints
+from ..core.convention import Launch
+from ..core.kernel import Dims
+from ..core.problem import Problem
+from .callsites import CallSite
+
+OTHER_BLOCKS = ((32, 32), (8, 8))
+EXACT, GENEROUS = (("N", "M"), ("M", "N")), (("M|N", "M|N"), ("M|N|K", "M|N|K"))
+
+
+def own_launch(hints: LaunchHints, sites: list[CallSite]) -> tuple[Dims, Dims] | None:
+    """The file's own block and tile, where they suit what the kernel's code implies."""
+    for block, tile in filter(None, (site.launch() for site in sites)):
+        same_axes = len(block) >= hints.axes and math.prod(block[hints.axes :]) == 1
+        if same_axes and math.prod(block) <= MOST_THREADS:
+            return block[: hints.axes], tile[: hints.axes]
+    return None
+
+
+def launches(
+    hints: LaunchHints, own: tuple[Dims, Dims] | None, given: Dims | None, problem: Problem
+) -> list[Launch | None]:
+    """The likeliest first. None is the default, which covers the longer side of C both ways."""
+    if hints.others is not None:
+        return [None, *hints.others]
+    block = given or hints.block or DEFAULT_BLOCK
+    shapes = [own] if own and given in (None, own[0]) else []
+    shapes.append((block, block))
+    if not (given or hints.certain):
+        shapes += [(one, one) for one in OTHER_BLOCKS if hints.axes == 2]
+        shapes += [((1,) * hints.axes,) * 2, (block, (1,) * len(block))]  # a block for each element
+    found: list[Launch | None] = []
+    for threads, tile in dict.fromkeys(shapes):
+        covers: tuple[tuple[str, ...], ...] = (("M*N",), ("M",), ("N",))
+        if len(threads) > 1:
+            # Blocks beyond the edge of C may still run the whole loop, so they are the last choice.
+            covers = (
+                GENEROUS[:1] + EXACT + GENEROUS[1:] if problem.M == problem.N else EXACT + GENEROUS
+            )
+        for cover in covers:
+            is_default = threads == tile == block and cover in (GENEROUS[0], ("M*N",))
+            found.append(None if is_default else Launch(cover, threads, tile[: len(cover)]))
+    return found

@@ -1,0 +1,202 @@
+"""Read a role for each argument from its name, its type and its use: the likeliest first."""
+
+import itertools
+from collections.abc import Iterator, Mapping
+from inspect import Parameter
+from typing import Any
+
+from ..core import names
+from ..core.convention import NO_ROLE, SIZES, STRIDES, parse_args
+from ..core.errors import InputError
+from ..core.kernel import Kernel
+from ..core.signatures import OMITTED, ArgumentType
+from .usage import Usage
+
+Roles = dict[str, str]
+_AXES = {"A": "MK", "B": "KN", "C": "MN"}
+_STRIDE_OF = {place: role for role, place in STRIDES.items()}
+_BY_INDEX = {"0": 0, "row": 0, "r": 0, "1": 1, "col": 1, "c": 1}
+
+
+def stated_roles(kernel: Kernel, text: str) -> Roles:
+    """The roles that --args gives."""
+    roles, arguments = parse_args(text), kernel.positional
+    if len(roles) > len(arguments):
+        raise InputError(
+            f"--args names {len(roles)} arguments, and {kernel.name} takes {len(arguments)}: "
+            f"{', '.join(argument.name for argument in arguments)}.",
+            f"Give one role for each, with {NO_ROLE} for a parameter.",
+        )
+    return {p.name: role for p, role in zip(arguments, roles, strict=False) if role != NO_ROLE}
+
+
+class Reader:
+    def __init__(
+        self,
+        kernel: Kernel,
+        usage: Usage,
+        types: Mapping[str, ArgumentType],
+        given: Mapping[str, Any],
+    ) -> None:
+        self.kernel, self.usage, self.types = kernel, usage, types
+        self._parameters = {*given, *kernel.spec.params}
+        self._required = [p.name for p in kernel.arguments if p.default is Parameter.empty]
+        self.arrays = self._find_arrays()
+        scalars = [p.name for p in kernel.arguments if p.name not in self.arrays]
+        self._strides = [name for name in scalars if names.stride(name) is not None]
+        others = [name for name in scalars if name not in (*self._strides, *kernel.spec.params)]
+        self._named = {name: role for name in others if (role := self._scalar_role(name))}
+        self._unnamed_sizes = [
+            name for name in others if name not in self._named and self._may_be_size(name)
+        ]
+
+    @property
+    def is_certain(self) -> bool:
+        """Names or code leave no doubt which array is the result and which numbers are sizes."""
+        return not self._unnamed_sizes and (len(self.arrays) < 3 or len(self._results()) == 1)
+
+    def _is_array(self, argument: Parameter) -> bool | None:
+        name, usage = argument.name, self.usage
+        if name in self.types:
+            return self.types[name].kind in ("array", "pointer")
+        if names.is_extra_array(name) or name in self._parameters:
+            return False
+        if argument.default not in (Parameter.empty, None, OMITTED):
+            return False
+        if argument.default is not Parameter.empty:
+            return names.operand(name) is not None or name in usage.written
+        if name in usage.arrays or "ptr" in names.words(name):
+            return True
+        annotation = getattr(argument.annotation, "__name__", str(argument.annotation))
+        if name in usage.counts | usage.steps or annotation in ("int", "float", "bool", "str"):
+            return False
+        if "constexpr" in annotation or names.stride(name) is not None:
+            return False
+        if names.operand(name) or any(word in annotation.lower() for word in ("array", "tensor")):
+            return True
+        is_number = names.scalar_role(name) or names.is_tile(name) or name == "dtype"
+        return False if is_number else None
+
+    def _find_arrays(self) -> list[str]:
+        verdicts = {argument.name: self._is_array(argument) for argument in self.kernel.arguments}
+        arrays = [name for name, verdict in verdicts.items() if verdict]
+        for name in (p.name for p in self.kernel.positional if verdicts[p.name] is None):
+            if len(arrays) < 2 or (len(arrays) == 2 and not names.may_be_size(name)):
+                arrays.append(name)
+        return [name for name in verdicts if name in arrays]
+
+    def _scalar_role(self, name: str) -> str | None:
+        if name == "dtype":
+            return name if name in self._required else None
+        if names.is_extra_array(name) and name in self._required and name not in self._parameters:
+            return "None"
+        role = names.scalar_role(name)
+        is_a_tile = role in SIZES and name in self.usage.steps
+        return None if is_a_tile else role
+
+    def _may_be_size(self, name: str) -> bool:
+        if name not in self._required or name in self._parameters | self.usage.steps:
+            return False
+        kind = self.types[name].kind if name in self.types else "integer"
+        looks_like_one = names.may_be_size(name) or name in self.usage.counts
+        return kind == "integer" and looks_like_one and not names.is_tile(name)
+
+    def _results(self) -> list[str]:
+        """Which array may be C."""
+        written = [name for name in self.arrays if name in self.usage.written]
+        named = [name for name in self.arrays if names.operand(name) == "C"]
+        stated = getattr(self.kernel.function, "usual_roles", {}) if self.types else {}
+        typed = [name for name, role in stated.items() if role == "C"]
+        for choices in (written, named, typed):
+            if len(choices) == 1:
+                return choices
+        return [self.arrays[2], self.arrays[0], self.arrays[1]]
+
+    def _operands(self) -> Iterator[Roles]:
+        """A comes before B, unless their names say otherwise: B @ A is no convention."""
+        if len(self.arrays) not in (2, 3):
+            return
+        for result in self._results() if len(self.arrays) == 3 else [None]:
+            inputs = [name for name in self.arrays if name != result]
+            if [names.operand(name) for name in inputs] == ["B", "A"]:
+                inputs.reverse()
+            roles = dict(zip(inputs, "AB", strict=True))
+            yield roles | {result: "C"} if result else roles
+            if result and result not in self._required:
+                yield roles
+
+    def _sizes(self) -> Iterator[tuple[Roles, Roles]]:
+        """The sizes' roles, and what the kernel means by each of the letters M, N and K."""
+        sizes = {name: role for name, role in self._named.items() if role in SIZES}
+        free = [role for role in SIZES if role not in sizes.values()]
+        if len(self._unnamed_sizes) == 4 and not sizes:
+            free = ["M", "K", "K", "N"]  # the shapes of A and B
+        elif len(self._unnamed_sizes) == 1 and not sizes:
+            free = ["N"]
+        sizes |= dict(zip(self._unnamed_sizes, free, strict=False))
+        orders = ("MNK", "MKN", "NMK", "NKM", "KMN", "KNM")
+        for order in orders if sizes or self._strides else orders[:1]:
+            meaning = dict(zip(SIZES, order, strict=True))
+            yield {name: meaning[role] for name, role in sizes.items()}, meaning
+
+    def _stride_roles(self, operands: Roles, meaning: Roles) -> Roles:
+        groups: dict[str, list[tuple[str, str]]] = {}
+        for name in self._strides:
+            owner, axis = self._owner_of(names.stride(name) or "", operands)
+            groups.setdefault(owner, []).append((name, axis))
+        unclaimed = iter(role for role in operands.values() if role not in groups)
+        roles: Roles = {}
+        for owner, strides in groups.items():
+            if operand := owner if owner in _AXES else next(unclaimed, None):
+                roles |= _strides_of(operand, strides, meaning)
+        return roles
+
+    @staticmethod
+    def _owner_of(text: str, operands: Roles) -> tuple[str, str]:
+        """The operand that a stride's name speaks of, or else its first letter; and its axis."""
+        stems = {names.stem(name): role for name, role in operands.items()}
+        initials = {stem[0]: role for stem, role in stems.items()}
+        letters = {"a": "A", "b": "B", "c": "C"}
+        for known in (stems, initials if len(initials) == len(stems) else {}, letters):
+            for start, role in known.items():
+                if text.startswith(start):
+                    return role, text.removeprefix(start)
+        return text[:1], text[1:]
+
+    def readings(self) -> Iterator[Roles]:
+        if len(self._required) == 1 and len(self.arrays) < 2:
+            count = self.usage.unpacked.get(self._required[0])
+            for role, length in (("(A,B,C)", 3), ("(A,B)", 2)):
+                if count == length or (count is None and self._required[0] in self._handed_on):
+                    yield {self._required[0]: role}
+            return
+        fixed = {name: role for name, role in self._named.items() if role not in SIZES}
+        for operands, (sizes, meaning) in itertools.product(self._operands(), list(self._sizes())):
+            roles = operands | fixed | sizes | self._stride_roles(operands, meaning)
+            yield {p.name: roles[p.name] for p in self.kernel.arguments if p.name in roles}
+
+    @property
+    def _handed_on(self) -> set[str]:
+        """A lone argument that is no matrix, and no factory's, may be a tuple of operands."""
+        if self.usage.returns_a_function:
+            return set()
+        return set(self._required) - self.usage.counts - self.usage.steps
+
+
+def _strides_of(operand: str, strides: list[tuple[str, str]], meaning: Roles) -> Roles:
+    """By the letter of each one's axis, else by its number, else by their order."""
+    if len(strides) == 1 and not strides[0][1]:
+        return {strides[0][0]: f"ld{operand.lower()}"}
+    axes = [_AXES[operand].find(meaning.get(axis.upper(), "?")) for _, axis in strides]
+    if sorted(axis for axis in axes if axis >= 0) not in (
+        [0, 1],
+        *[[0], [1]][: 2 * (len(axes) == 1)],
+    ):
+        by_index = [_BY_INDEX.get(axis, -1) for _, axis in strides]
+        in_order = [-1] * (len(strides) - 2) + [0, 1][: len(strides)]
+        axes = by_index if len(strides) <= 2 and -1 not in by_index else in_order
+    # One that belongs to neither axis steps through a batch, which is called product by product.
+    return {
+        name: _STRIDE_OF[operand, axis] if axis >= 0 else "0"
+        for (name, _), axis in zip(strides, axes, strict=True)
+    }

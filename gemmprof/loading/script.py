@@ -1,0 +1,234 @@
+"""Import a user's file, and the files that it imports, running only what the kernel needs.
+
+The statements that do run keep their file, their lines and their order, and share one module.
+No `__pycache__` is left beside them.
+"""
+
+import __future__
+
+import ast
+import copy
+import linecache
+import sys
+from collections.abc import Sequence
+from importlib import import_module
+from importlib.abc import MetaPathFinder
+from importlib.machinery import ModuleSpec, PathFinder, SourceFileLoader
+from importlib.util import spec_from_file_location
+from pathlib import Path
+from types import ModuleType
+from typing import Any, NoReturn
+
+from ..core.errors import InputError
+from ..core.reference import LIBRARIES
+from .imports import Plan, Planner, package_folders, script_at
+from .selection import Script, Selection
+from .statements import Statement, is_main_guard
+
+# A folder of kernels is often named after the library that its files import.
+_LIBRARY_NAMES = {*sys.stdlib_module_names, *LIBRARIES.values(), "numba", "triton", "cuda"}
+
+
+class _Project(MetaPathFinder):
+    """The user's files in this process. They all belong to one kernel file."""
+
+    def __init__(self, file: Path) -> None:
+        self.file, self.plan = file, Plan()
+        self.in_doubt = False  # something that was left out may have mattered
+        self._loaded: list[str] = []
+        self._places: dict[str, Path] = {}
+        folders = package_folders(script_at(file))
+        self.name = ""
+        for place in (*folders, *([] if file.name == "__init__.py" and folders else [file])):
+            part = (place.name if place.is_dir() else place.stem).replace(".", "_") or "_"
+            while not self.name and (part in sys.modules or part in _LIBRARY_NAMES):
+                part += "_"
+            self.name = f"{self.name}.{part}".lstrip(".")
+            self._places[self.name] = place
+        # Inside a package, the files beside it must not hide libraries of the same name.
+        sys.path.insert(len(sys.path) if folders else 0, str(file.parent))
+        sys.meta_path[:] = [self, *sys.meta_path, _Ancestors(self.plan)]
+        sys.argv, sys.dont_write_bytecode = [str(file)], True
+
+    def load(self, names: set[str] | None) -> ModuleType:
+        before = dict(self.plan.wanted)
+        planner = Planner(self.plan, self.file)
+        for folder in self._places.values():
+            if (folder / "__init__.py").is_file():
+                planner.want(folder / "__init__.py", set())
+        planner.want(self.file, names)
+        if names is None:
+            self.plan.wanted.update(dict.fromkeys(self.plan.wanted))
+        if self.plan.wanted != before:  # what was imported for another kernel is not enough
+            while self._loaded:
+                sys.modules.pop(self._loaded.pop(), None)
+        return import_module(self.name)
+
+    def find_spec(
+        self, name: str, path: Sequence[str] | None, target: ModuleType | None = None
+    ) -> ModuleSpec | None:
+        if place := self._places.get(name):
+            file = place / "__init__.py" if place.is_dir() else place
+            if not file.is_file():
+                spec = ModuleSpec(name, None, is_package=True)
+                spec.submodule_search_locations = [str(place)]
+                return spec
+            return self.in_part(
+                spec_from_file_location(name, file, loader=_Loader(name, str(file)))
+            )
+        may_be_ours = any(
+            name.rpartition(".")[2] in (p.stem, p.parent.name) for p in self.plan.wanted
+        )
+        return self.in_part(PathFinder.find_spec(name, path)) if may_be_ours else None
+
+    def in_part(self, spec: ModuleSpec | None) -> ModuleSpec | None:
+        """The module with our loader, if it is one of the plan's."""
+        if spec is None or not spec.origin or Path(spec.origin).resolve() not in self.plan.wanted:
+            return None
+        spec.loader = _Loader(spec.name, spec.origin)
+        self._loaded.append(spec.name)
+        return spec
+
+
+class _Ancestors(MetaPathFinder):
+    """The last resort: a module that would be found if Python ran in its project's root."""
+
+    def __init__(self, plan: Plan) -> None:
+        self._plan = plan
+
+    def find_spec(
+        self, name: str, path: Sequence[str] | None, target: ModuleType | None = None
+    ) -> ModuleSpec | None:
+        if name not in self._plan.roots:
+            return None
+        spec = PathFinder.find_spec(name, [str(self._plan.roots[name])])
+        if spec and spec.origin is None:  # a namespace's own path would search sys.path again
+            spec.submodule_search_locations = [str(self._plan.roots[name] / name)]
+        return _projects[-1].in_part(spec) or spec
+
+
+class _Loader(SourceFileLoader):
+    def exec_module(self, module: ModuleType) -> None:
+        project, path = _projects[-1], Path(self.path).resolve()
+        script, wanted = script_at(path), project.plan.wanted[path]
+        if script.shown != str(path):
+            lines = script.source.decode(errors="replace").splitlines(keepends=True)
+            linecache.cache[script.shown] = (len(script.source), None, lines, script.shown)
+        if wanted is None:
+            exec(self.source_to_code(script.source, script.shown), vars(module))
+        else:
+            selection = Selection(script, wanted, path == project.file)
+            project.in_doubt |= selection.in_doubt
+            _run(selection, vars(module))
+
+
+_projects: list[_Project] = []
+
+
+def import_script(file: Path, names: set[str] | None) -> ModuleType:
+    """The file as a module that has at least these names; with None, the whole file."""
+    if not _projects or _projects[-1].file != file:
+        _projects.append(_Project(file))
+    project = _projects[-1]
+    try:
+        return project.load(names)
+    except (InputError, SyntaxError):
+        raise
+    except Exception as error:
+        if names is None or not (project.in_doubt or is_missing_name(error)):
+            raise
+        try:
+            return project.load(None)
+        except (Exception, SystemExit):
+            raise error from None
+
+
+def left_something_in_doubt() -> bool:
+    project = _projects[-1] if _projects else None
+    return bool(project and project.in_doubt and project.plan.wanted[project.file] is not None)
+
+
+def is_missing_name(error: Exception) -> bool:
+    return isinstance(error, NameError) or "cannot import name" in str(error)
+
+
+def _run(selection: Selection, namespace: dict[str, Any]) -> None:
+    script, flags = selection.script, 0
+    by_node = {statement.node: statement for statement in selection.kept}
+    for node in _pruned(script.tree.body, by_node):
+        if isinstance(node, ast.ImportFrom) and node.module == "__future__":
+            flags |= getattr(__future__, node.names[0].name).compiler_flag
+        code = compile(ast.Module([node], []), script.shown, "exec", flags, dont_inherit=True)
+        statement = by_node.get(node)
+        try:
+            exec(code, namespace)
+        except ModuleNotFoundError as error:
+            if not (statement and statement.imports) or statement.binds & _relied_on(selection):
+                raise
+            namespace |= dict.fromkeys(statement.binds, _NotInstalled(error))
+        except (Exception, SystemExit) as error:
+            if statement and statement.asks_the_user:
+                raise _needs_an_answer(script, statement) from error
+            raise
+
+
+def _pruned(body: list[ast.stmt], kept: dict[ast.stmt, Statement]) -> list[ast.stmt]:
+    found: list[ast.stmt] = []
+    for node in body:
+        if isinstance(node, ast.If):
+            then, otherwise = _pruned(node.body, kept), _pruned(node.orelse, kept)
+            if is_main_guard(node):
+                found += then + otherwise
+            elif then or otherwise:
+                branch = copy.copy(node)
+                branch.body, branch.orelse = (
+                    then or [ast.copy_location(ast.Pass(), node)],
+                    otherwise,
+                )
+                found.append(branch)
+        elif node in kept:
+            found.append(node)
+    return found
+
+
+def _relied_on(selection: Selection) -> set[str]:
+    """The names that are used other than in an annotation, or in a method that may never run."""
+    found, queue = set(), list[ast.AST](statement.node for statement in selection.kept)
+    while queue:
+        node = queue.pop()
+        if isinstance(node, ast.Name):
+            found.add(node.id)
+        for name, value in ast.iter_fields(node):
+            optional = name in ("annotation", "returns") or (
+                isinstance(node, ast.ClassDef) and name == "body"
+            )
+            children = value if isinstance(value, list) else [value]
+            queue += [] if optional else [one for one in children if isinstance(one, ast.AST)]
+    return found | (selection.wanted & selection.script.packages.keys())
+
+
+class _NotInstalled:
+    """Stands for a name from a missing module, and fails as the import did when it is used."""
+
+    __slots__ = ("_error",)
+
+    def __init__(self, error: ModuleNotFoundError) -> None:
+        self._error = error
+
+    def __getattr__(self, name: str) -> NoReturn:
+        is_a_probe = name.startswith("_") or name in ("py_func", "overloads", "fn")
+        raise AttributeError(name) if is_a_probe else self._error
+
+    def __call__(self, *_: Any, **__: Any) -> NoReturn:
+        raise self._error
+
+    __getitem__ = __call__
+
+
+def _needs_an_answer(script: Script, statement: Statement) -> InputError:
+    names = ", ".join(sorted(statement.binds)) or "something"
+    return InputError(
+        f"The kernel needs {names}, which line {statement.node.lineno} of {script.path.name} reads "
+        "from the command line or the keyboard.",
+        "Give it a default there, or make it an argument of the kernel.",
+    )

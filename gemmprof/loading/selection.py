@@ -1,0 +1,187 @@
+"""Choose the statements of a script that some of its names need, and leave its demo out."""
+
+import ast
+import re
+from collections.abc import Iterable
+from functools import cached_property
+from pathlib import Path
+
+from ..core.storage import as_text
+from . import statements as syntax
+from .statements import ANY_GLOBAL, Statement
+
+_PROCESS = {"os", "sys", "site", "warnings"}  # their settings reach every other package
+
+
+class Script:
+    """A Python file, read but not run."""
+
+    def __init__(self, path: Path) -> None:
+        self.path, self.source = path, path.read_bytes()
+        self.shown = as_text(str(path))  # LLVM's line tables need valid text
+        self.tree, self.broken = syntax.parse(self.source, self.shown)
+        self.statements = list(syntax.statements(self.tree.body))
+        self.binders: dict[str, list[Statement]] = {}
+        for statement in self.statements:
+            for name in statement.binds:
+                self.binders.setdefault(name, []).append(statement)
+        self.place = {statement: index for index, statement in enumerate(self.statements)}
+
+    @cached_property
+    def packages(self) -> dict[str, str]:
+        """The package that each imported name comes from; empty for a relative import."""
+        found = {}
+        for node in ast.walk(self.tree):
+            for alias in node.names if isinstance(node, ast.Import | ast.ImportFrom) else ():
+                module = (
+                    alias.name
+                    if isinstance(node, ast.Import)
+                    else getattr(node, "module", "") or ""
+                )
+                package = "" if getattr(node, "level", 0) else module.partition(".")[0]
+                found[alias.asname or alias.name.partition(".")[0]] = package
+        return found
+
+    def functions(self, names: Iterable[str]) -> list[Statement]:
+        """The definitions of these names, and of all that they name in turn."""
+        found: dict[Statement, None] = {}
+        queue = list(names)
+        while queue:
+            for statement in self.binders.get(queue.pop(), ()):
+                if statement.defines and statement not in found:
+                    found[statement] = None
+                    queue += statement.reads_later
+        return list(found)
+
+
+class Selection:
+    """The statements that `wanted` needs. `is_kernel`: any use of those names is a demo."""
+
+    def __init__(self, script: Script, wanted: set[str], is_kernel: bool) -> None:
+        self.script, self.kept, self.needed = script, set[Statement](), set[str]()
+        self.wanted = wanted
+        self._resolved: set[tuple[str, int]] = set()
+        defined = {name for one in script.statements if one.defines for name in one.binds}
+        self._demo = self._users_of(wanted if is_kernel else wanted & defined)
+        self._own = set(script.functions(wanted))  # these the kernel calls by itself
+        for name in wanted:
+            self._need(name, len(script.statements))
+        if any({"globals", "eval"} & one.reads_later for one in self._own):
+            for name in list(script.binders):  # it may look up any of them
+                if not any(one in self._demo or one.guarded for one in script.binders[name]):
+                    self._need(name, len(script.statements))
+        while more := [one for one in self._skipped if self._has_a_needed_effect(one)]:
+            for statement in more:
+                self._keep(statement)
+        for text, error in script.broken:
+            bound = re.match(r"(?:def |class )?\s*(\w+)\s*[(:=]", text)
+            if bound and bound[1] in self.needed - {"print"}:
+                raise error
+
+    @property
+    def _skipped(self) -> list[Statement]:
+        """What is left out and is no demo for certain."""
+        return [
+            one
+            for one in self.script.statements
+            if not (one in self.kept or one in self._demo or one.guarded)
+        ]
+
+    @property
+    def in_doubt(self) -> bool:
+        """Something was left out that may have had an effect of a kind that cannot be seen."""
+        return any(
+            isinstance(node, ast.Expr)
+            and isinstance(node.value, ast.Call)
+            and syntax.root(node.value) not in ("print", "plt")
+            for one in self._skipped
+            if not one.defines
+            for node in ast.walk(one.node)
+        ) or any(self.script.functions(one.reads) for one in self._skipped if not one.defines)
+
+    def _users_of(self, wanted: set[str]) -> set[Statement]:
+        """The statements that call one of these names, directly or not, or use what that gave."""
+        tainted, users = set(wanted), set[Statement]()
+        while more := [
+            one
+            for one in self.script.statements
+            if one not in users and (one.reads | one.reads_later) & tainted
+        ]:
+            users.update(more)
+            tainted |= {name for one in more if one.defines for name in one.binds}
+        return {one for one in users if not (one.defines or _sets_up(one, wanted))}
+
+    def _need(self, name: str, before: int) -> None:
+        if (name, before) in self._resolved:
+            return
+        self._resolved.add((name, before))
+        self.needed.add(name)
+        earlier = [s for s in self.script.binders.get(name, ()) if self.script.place[s] < before]
+        least = min((self._reluctance(one, name) for one in earlier), default=0)
+        for statement in reversed(earlier):
+            if self._reluctance(statement, name) == least:
+                self._keep(statement)
+                if statement.replaces:
+                    break
+
+    def _reluctance(self, statement: Statement, name: str) -> int:
+        """A name is taken from a demo only where nothing else gives it a value."""
+        target = getattr(statement.node, "target", None) if _is_loop(statement.node) else None
+        counts = target and any(getattr(part, "id", None) == name for part in ast.walk(target))
+        if statement in self._demo or counts or statement.asks_the_user:
+            return 2
+        return int(statement.guarded)
+
+    def _keep(self, statement: Statement) -> None:
+        if statement in self.kept:
+            return
+        self.kept.add(statement)
+        here, end = self.script.place[statement], len(self.script.statements)
+        for name in statement.reads:
+            self._need(name, here)
+        for name in statement.reads_later:
+            self._need(name, end)
+        for called in self.script.functions(statement.reads):  # they see the values of this moment
+            for name in called.reads_later:
+                self._need(name, here)
+
+    def _has_a_needed_effect(self, statement: Statement) -> bool:
+        script = self.script
+        if statement.imports:
+            return self._imports_for_effect(statement)
+        called = [one for one in script.functions(statement.reads) if one not in self._own]
+        changed = statement.changes.union(*(one.changes_later for one in called))
+        if isinstance(statement.node, ast.Expr) and any(
+            syntax.changes_an_argument(one.node) for one in script.functions(statement.reads)
+        ):
+            changed |= {name for name in statement.reads if not script.functions([name])}
+        configured = syntax.set_up_by(statement.node)
+        for one in called:
+            if not any(map(_is_loop, ast.walk(one.node))):
+                configured |= syntax.set_up_by(one.node, inside_functions=True)
+        packages = {script.packages[name] for name in self.needed & script.packages.keys()}
+        return (
+            ANY_GLOBAL in changed
+            or bool(changed & self.needed - script.packages.keys())
+            or any(script.packages.get(name) in packages | _PROCESS for name in configured)
+        )
+
+    def _imports_for_effect(self, statement: Statement) -> bool:
+        """A star, a `__future__`, or a module that is imported and then never named."""
+        if isinstance(node := statement.node, ast.ImportFrom):
+            return node.module == "__future__" or node.names[0].name == "*"
+        assert isinstance(node, ast.Import)
+        return not node.names[0].asname and not statement.binds & self._named
+
+    @cached_property
+    def _named(self) -> set[str]:
+        return {name for one in self.script.statements for name in one.reads | one.reads_later}
+
+
+def _is_loop(node: ast.AST) -> bool:
+    return isinstance(node, ast.For | ast.While)
+
+
+def _sets_up(statement: Statement, wanted: set[str]) -> bool:
+    """It makes or adjusts the kernel, as `f = njit(f)` and `f.tile = 64` do."""
+    return bool(statement.binds & wanted or syntax.set_up_by(statement.node) & wanted)

@@ -1,0 +1,71 @@
+"""How a kernel's own code uses its arguments: as matrices, as flat arrays or as numbers."""
+
+import ast
+from dataclasses import dataclass, field
+from typing import Any
+
+from ..backends.reach import python_function, syntax_of
+from .statements import root
+
+_OF_A_MATRIX = ("T", "mT", "t", "transpose", "dot", "mm")
+_OF_AN_ARRAY = ("shape", "dtype", "stride", "strides", "device", "size", "reshape", "data_ptr")
+
+
+@dataclass
+class Usage:
+    arrays: set[str] = field(default_factory=set)
+    matrices: set[str] = field(default_factory=set)  # they have two axes for certain
+    computed_index: set[str] = field(default_factory=set)  # as in A[i * n + k]
+    written: set[str] = field(default_factory=set)
+    counts: set[str] = field(default_factory=set)  # the bounds of loops
+    steps: set[str] = field(default_factory=set)  # the steps of loops
+    returns_a_function: bool = False
+    unpacked: dict[str, int] = field(default_factory=dict)  # into how many names
+
+
+def usage_of(function: Any) -> Usage:
+    found, tree = Usage(), syntax_of(function)
+    if tree is None:
+        return found
+    outer = python_function(function).__name__
+    inner = {n.name for n in ast.walk(tree) if isinstance(n, ast.FunctionDef) and n.name != outer}
+    for node in ast.walk(tree):
+        _note(found, node)
+        if isinstance(node, ast.Return) and node.value:
+            named = {getattr(part, "id", "") for part in (node.value, *_arguments(node.value))}
+            found.returns_a_function |= bool(named & inner) or isinstance(node.value, ast.Lambda)
+    found.arrays |= found.matrices | found.written
+    return found
+
+
+def _arguments(node: ast.expr) -> list[ast.expr]:
+    return node.args if isinstance(node, ast.Call) else []
+
+
+def _note(found: Usage, node: ast.AST) -> None:
+    match node:
+        case ast.Subscript(ast.Name(name), ast.Tuple()) | ast.Subscript(
+            ast.Subscript(ast.Name(name))
+        ):
+            found.matrices.add(name)
+        case ast.Subscript(ast.Attribute(ast.Name(name), "shape"), ast.Constant(1)):
+            found.matrices.add(name)
+        case ast.Subscript(ast.Name(name), index):
+            found.arrays.add(name)
+            if any(isinstance(part, ast.Mult) for part in ast.walk(index)):
+                found.computed_index.add(name)
+        case ast.Attribute(ast.Name(name), attribute) if attribute in _OF_A_MATRIX:
+            found.matrices.add(name)
+        case ast.Attribute(ast.Name(name), attribute) if attribute in _OF_AN_ARRAY:
+            found.arrays.add(name)
+        case ast.BinOp(left, ast.MatMult(), right):
+            found.arrays |= {side.id for side in (left, right) if isinstance(side, ast.Name)}
+        case ast.Assign([ast.Tuple(names)], ast.Name(name)):
+            found.unpacked[name] = len(names)
+        case ast.Call(called, arguments) if ast.unparse(called).endswith("range"):
+            found.counts |= {one.id for one in arguments[:2] if isinstance(one, ast.Name)}
+            found.steps |= {one.id for one in arguments[2:] if isinstance(one, ast.Name)}
+        case ast.keyword("out", ast.Name(name)):
+            found.written.add(name)
+    if isinstance(node, ast.Subscript) and isinstance(node.ctx, ast.Store):
+        found.written.add(root(node))

@@ -1,0 +1,52 @@
+"""The vendor library, on a subject's own operands and threads."""
+
+from dataclasses import replace
+
+from ..core.catalogue import ALIASES
+from ..core.convention import CALLING
+from ..core.errors import GemmprofError
+from ..core.reference import refer
+from ..core.run import Baseline, Run
+from ..core.settings import Case
+from ..hardware import system
+from ..loading.prepare import bind, load_case
+from .subject import Subject
+from .timing import Series
+
+
+def library_beside(subject: Subject, run: Run) -> Series | None:
+    """None where there is none to compare with; a warning then says why, if there should be."""
+    name = subject.backend.baseline + subject.problem.operation.library_suffix
+    entry = subject.case.kernel.builtin
+    if not subject.backend.baseline or (entry and ALIASES.get(entry.name, entry.name) == name):
+        return None
+    case = Case(refer(name), subject.case.N, subject.case.settings).but(
+        params={},
+        tuned=False,
+        threads=subject.threads,
+        op=subject.problem.op,
+        backend=None,
+        dtype=subject.problem.dtype,
+        **dict.fromkeys(CALLING),
+    )
+    try:
+        kernel = load_case(case)[0]
+        convention = replace(kernel.usual_convention({}), layout=subject.convention.memory_layout)
+        library = Subject(case, bind(kernel, case, convention), subject.operands)
+        verdict = library.first_check()
+    except GemmprofError as error:
+        run.warn("library", f"No comparison with {name}: {error.cause}")
+        return None
+    if not verdict.passed:
+        run.warn("library", f"No comparison with {name}, whose result is wrong: {verdict.detail}")
+        return None
+    if library.on_host and (handicap := system.blas_warning()):
+        run.warn("library", handicap)
+    return Series(library)
+
+
+def baseline_of(library: Series, run: Run) -> Baseline:
+    assert run.time
+    subject, median = library.subject, library.timing().median_s
+    name = f"{subject.kernel.name} float16" if subject.operands.weights else subject.kernel.name
+    return Baseline(name, median, subject.problem.flops / median / 1e9, median / run.time.median_s)
