@@ -6,15 +6,12 @@ from typing import Any
 import jax
 import numpy as np
 
-from ..core.errors import InputError
 from .base import Binding, Call, HostArray
 from .host import Host
 
 
 def call_on_copies(binding: Binding, arrays: Sequence[HostArray], device: Any) -> Call:
     """JAX's arrays cannot be changed, so the kernel gets copies, which are made here."""
-    if binding.convention.layout and not binding.convention.flat:
-        raise InputError("JAX's arrays have no layout.", "Leave out --layout; --transpose works.")
     if binding.problem.dtype == "float64":
         jax.config.update("jax_enable_x64", True)
     jax.config.update("jax_default_device", device)

@@ -45,6 +45,7 @@ class Stack(NamedTuple):
     narrower: tuple[str, ...] = ()
     # Its kernels may read arrays through pointers, so a wrong dtype gives rubbish, not an error.
     raw_pointers: bool = False
+    takes_layouts: bool = True  # its arrays can be column-major or strided
     # Why it cannot run here, although its packages and its device are there.
     obstacle: Callable[[], UnavailableError | None] = lambda: None
 

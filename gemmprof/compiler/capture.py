@@ -161,11 +161,15 @@ def recording(everything: bool) -> Iterator[Recorder]:
     )
 
 
+def _ask_for_remarks(from_pass: str) -> None:
+    for kind in ("", "-missed", "-analysis"):
+        llvmlite.binding.set_option("", f"-pass-remarks{kind}={from_pass}")
+
+
 @contextlib.contextmanager
 def remarks() -> Iterator[list[str]]:
     """What the loop vectoriser says meanwhile. LLVM writes it to stderr, so that is borrowed."""
-    for kind in ("", "-missed", "-analysis"):
-        llvmlite.binding.set_option("", f"-pass-remarks{kind}=loop-vectorize")
+    _ask_for_remarks("loop-vectorize")
     found: list[str] = []
     with tempfile.TemporaryFile() as file:
         saved = os.dup(2)
@@ -173,6 +177,7 @@ def remarks() -> Iterator[list[str]]:
         try:
             yield found
         finally:
+            _ask_for_remarks("no-such-pass")
             os.dup2(saved, 2)
             os.close(saved)
             file.seek(0)

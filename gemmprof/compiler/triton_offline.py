@@ -5,6 +5,7 @@ configuration, since nothing can be timed.
 """
 
 import math
+import warnings
 from contextlib import nullcontext
 from dataclasses import dataclass
 from functools import cache
@@ -108,6 +109,7 @@ def compile_launches(binding: Binding, cc: str) -> list[CompiledLaunch]:
         from torch._subclasses import FakeTensorMode
 
         kind = getattr(torch, storage)
+        warnings.filterwarnings("ignore", "Accessing the data pointer of FakeTensor")
         with nullcontext() if driver.gpu_count() else FakeTensorMode():
             tensors = [torch.empty_strided(*one, dtype=kind, device="cuda") for one in placed]
             call_on(binding, tensors)()

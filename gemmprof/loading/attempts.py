@@ -1,5 +1,6 @@
 """Call a kernel by one convention on one problem, and survive whatever that does."""
 
+import warnings
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Generic, Protocol, TypeVar
@@ -128,7 +129,7 @@ class Attempts(Generic[S]):
             self._operands = {key: Operands(backend, binding.problem, 0, key[2], guard)}
         self._operands[key].renew()
         bound = BoundKernel(binding, backend, self._operands[key])
-        with backend.probing(binding):
+        with backend.probing(binding), warnings.catch_warnings(action="ignore"):
             bound.run()
         return Outcome(bound.verify(), result_dtype=bound.result_dtype)
 

@@ -147,7 +147,8 @@ class Candidates:
     @cached_property
     def all(self) -> list[Convention]:
         stated = [stated_roles(self.kernel, self.flags["args"])] if "args" in self.flags else None
-        readings = stated or list(self.reader.readings())
+        other = Reader(self.kernel, self.usage, self.types, self.given, prefer_arrays=True)
+        readings = stated or [*self.reader.readings(), *other.readings()]
         guesses = [self._guesses(roles) for roles in readings]
         bases = [
             self._with_flags(Convention(roles, guessed=guessed))

@@ -137,20 +137,42 @@ class Search(Generic[S]):
             if dtype != "tf32" and dtype in backends.stack(stack).dtypes:
                 yield stack, dtype
 
-    def _may_need(self, convention: Convention, stack: str, shape: Shape) -> bool:
+    def _families(self) -> list[list[Convention]]:
+        """The candidates, in groups that get the same kinds of arrays, and so compile once."""
+        groups: dict[str, list[Convention]] = {}
+        for one in self.candidates.all:
+            arrays = [name for name in one.roles if name not in one.scalars(self.problem)]
+            groups.setdefault(repr((arrays, one.flat, one.batched)), []).append(one)
+        return list(groups.values())
+
+    def _is_worth_trying(self, family: list[Convention], stack: str, dtype: str | None) -> bool:
         """Another stack or dtype is tried after an error, never to excuse a wrong result."""
-        outcome = self.attempts.outcome(convention, shape)
-        misread = outcome.rubbish and self.candidates.stack.raw_pointers
-        return outcome.error is not None or (misread and stack == convention.stack)
+        # A verdict with a method has compared numbers: it left something like a result.
+        ran = [
+            (one, outcome)
+            for one, _, outcome in self.attempts.made.values()
+            if outcome.verdict and (outcome.verdict.method or not one.returns)
+        ]
+        if not ran:
+            return True
+        first = ran[0][0]
+        if stack != first.stack:
+            return False
+        if dtype != first.dtype:
+            return backends.stack(stack).raw_pointers and all(one.rubbish for _, one in ran)
+        # Typed code that ran on one kind of array will not compile for another.
+        same_kind = (family[0].flat, family[0].batched) == (first.flat, first.batched)
+        return same_kind or not backends.stack(stack).instrumented
 
     def _confirmed(self) -> Iterator[Convention]:
         """The candidates that are right on a small problem, with their limits."""
-        for shape in (self.odd, self.square) if self.candidates.can_be_probed else ():
-            for index, (stack, dtype) in enumerate(self._setups()):
-                right: list[Convention] = []
-                for twins in self._by_call(shape):
-                    if index and not self._may_need(twins[0], stack, shape):
-                        continue
+        setups = self._setups() if self.candidates.can_be_probed else ()
+        for (stack, dtype), family in ((s, f) for s in setups for f in self._families()):
+            if not self._is_worth_trying(family, stack, dtype):
+                continue
+            right: list[Convention] = []
+            for shape in (self.odd, self.square):
+                for twins in self._by_call(family, shape):
                     convention = replace(twins[0], stack=stack, dtype=dtype)
                     if any(_only_returns_too(convention, other) for other in right):
                         continue
@@ -160,18 +182,16 @@ class Search(Generic[S]):
                 if right:
                     return
 
-    def _by_call(self, shape: Shape | None) -> list[list[Convention]]:
-        """The candidates, in groups that make the very same call on this shape."""
+    def _by_call(self, candidates: list[Convention], shape: Shape | None) -> list[list[Convention]]:
+        """Candidates in groups that make the very same call on this shape."""
         problem, groups = self.problem, dict[str, list[Convention]]()
         if shape:
             problem = replace(problem, M=shape[0], N=shape[1], K=shape[2])
-        for one in self.candidates.all:
+        for one in candidates:
             grid = one.launch and one.launch.block and (one.launch.grid(problem), one.launch.block)
-            roles = one.roles | one.scalars(problem)
+            call = replace(one, roles=one.roles | one.scalars(problem), launch=None)
             launch = grid or (one.launch if problem.M != problem.N else None)
-            groups.setdefault(repr((replace(one, roles=roles, launch=None), launch)), []).append(
-                one
-            )
+            groups.setdefault(repr((call, launch)), []).append(one)
         return list(groups.values())
 
     def _with_limits(self, found: Convention, twins: list[Convention]) -> Convention:
@@ -202,7 +222,7 @@ class Search(Generic[S]):
 
     def _last_resorts(self) -> list[Convention]:
         """For a kernel that is right only on large problems: the likeliest that run at all."""
-        groups = [twins[0] for twins in self._by_call(None)]
+        groups = [twins[0] for twins in self._by_call(self.candidates.all, None)]
         doubtful = self.candidates.doubt(self.first, confirmed=False)
         found = groups[: 3 if doubtful or not self.candidates.can_be_probed else 1]
         ran = [c for c, shape, one in self.attempts.made.values() if shape and one.verdict]

@@ -78,6 +78,9 @@ def bind(kernel: Kernel, case: Case, convention: Convention) -> Binding:
         raise InputError(
             f"{kernel.name} takes C-ordered operands only.", "Leave out --layout and --transpose."
         )
+    if convention.layout and not (convention.flat or backends.stack(kernel.backend).takes_layouts):
+        arrays = backends.stack(kernel.backend).arrays
+        raise InputError(f"{arrays} have no layout.", "Leave out --layout; --transpose works.")
     if convention.beta and "C" not in convention.operands:
         raise InputError(f"{kernel.name} takes no C for beta to scale.", "Leave out --beta.")
     with blaming(kernel.name):

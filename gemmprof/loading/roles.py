@@ -37,11 +37,12 @@ class Reader:
         usage: Usage,
         types: Mapping[str, ArgumentType],
         given: Mapping[str, Any],
+        prefer_arrays: bool = False,
     ) -> None:
         self.kernel, self.usage, self.types = kernel, usage, types
         self._parameters = {*given, *kernel.spec.params}
         self._required = [p.name for p in kernel.arguments if p.default is Parameter.empty]
-        self.arrays = self._find_arrays()
+        self.arrays = self._find_arrays(prefer_arrays)
         scalars = [p.name for p in kernel.arguments if p.name not in self.arrays]
         self._strides = [name for name in scalars if names.stride(name) is not None]
         others = [name for name in scalars if name not in (*self._strides, *kernel.spec.params)]
@@ -77,11 +78,14 @@ class Reader:
         is_number = names.scalar_role(name) or names.is_tile(name) or name == "dtype"
         return False if is_number else None
 
-    def _find_arrays(self) -> list[str]:
+    def _find_arrays(self, prefer_arrays: bool) -> list[str]:
+        """With `prefer_arrays`, a third argument that may be a size is taken as an array."""
         verdicts = {argument.name: self._is_array(argument) for argument in self.kernel.arguments}
         arrays = [name for name, verdict in verdicts.items() if verdict]
         for name in (p.name for p in self.kernel.positional if verdicts[p.name] is None):
-            if len(arrays) < 2 or (len(arrays) == 2 and not names.may_be_size(name)):
+            if len(arrays) < 2 or (
+                len(arrays) == 2 and (prefer_arrays or not names.may_be_size(name))
+            ):
                 arrays.append(name)
         return [name for name in verdicts if name in arrays]
 

@@ -20,6 +20,7 @@ ON_CPU = Stack(
     arrays="JAX arrays on the CPU",
     dtypes=("float32", "float64", "float16", "bfloat16"),
     used_by=lambda clues: bool({"jax", "jaxlib"} & clues.packages),
+    takes_layouts=False,
     imported_as=("jax",),
     interpreted=True,
 )
