@@ -5,6 +5,7 @@ python benchmarks/costs.py [start perf memory sampling dump study sweep tune com
 
 import os
 import resource
+import shutil
 import statistics
 import subprocess
 import sys
@@ -154,10 +155,53 @@ def compare():
     return f"in 100 trials each, {false} false alarms and {caught} slowdowns of 10% caught"
 
 
+def two_files():
+    """Two checkouts of one kernel run in two processes, on different arrays."""
+    for folder in ("old", "new"):
+        Path(folder).mkdir()
+        shutil.copy(ROOT / "examples/tutorial/step2.py", folder)
+    kernels = ("old/step2.py:matmul", "new/step2.py:matmul")
+    found = [gemmprof.compare(*kernels, N=256, counters="none").comparisons[0] for _ in range(40)]
+    false = [f"{one.speedup:.3f}" for one in found if one.verdict != "same"]
+    return f"in 40 trials, {len(false)} false alarms {false}"
+
+
+def discovery():
+    """The small trials before a kernel's own first call, without what they compile."""
+    from gemmprof.compiler import hooks
+    from gemmprof.measure.subject import Subject
+
+    kernels = {
+        "conventions.py": ("blas_order", "takes_transposed", "flat", "sizes_and_return"),
+        "arguments.py": ("blas", "sizes_turned", "one_tuple", "needs_a_tile", "only_float64"),
+    }
+    hooks.install()
+    found = {}
+    for file, names in kernels.items():
+        for name in names:
+            case = Case.of(f"{ROOT}/tests/fixtures/forms/{file}:{name}", 32, {"threads": 1})
+            began, compiled = time.perf_counter(), hooks.compile_seconds()
+            assert Subject.checked(case)[1].passed
+            found[name] = time.perf_counter() - began - (hooks.compile_seconds() - compiled)
+    return ", ".join(f"{name} {spent:.2f} s" for name, spent in found.items())
+
+
 if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as folder:
         os.chdir(folder)
         os.environ["GEMMPROF_DATA_DIR"] = folder
-        for check in (start, perf, memory, sampling, dump, study, sweep, tune, compare):
+        for check in (
+            start,
+            perf,
+            memory,
+            sampling,
+            dump,
+            study,
+            sweep,
+            tune,
+            compare,
+            two_files,
+            discovery,
+        ):
             if check.__name__ in sys.argv[1:] or not sys.argv[1:]:
                 print(f"{check.__name__}: {check()}", flush=True)

@@ -1,3 +1,4 @@
+import contextlib
 import itertools
 import math
 import time
@@ -37,9 +38,9 @@ def tune(
     if case.kernel.builtin and (obstacle := backends.obstacle(case.kernel.builtin.backend)):
         raise obstacle
     with Worker(environment(case)) as worker:
-        space, valid, default = _space(worker, case, given)
+        ready = _settled(worker, case, given)
+        space, valid, default = _space(worker, ready, given)
         proposer = Proposer(space, valid, case.settings.seed)
-        ready = _settled(worker, case.but(params=default or valid[0]))
         tried = search(worker, ready, proposer, default, began + SEARCH_SHARE * budget)
         result = final(worker, ready, tried, default, began + budget)
     result.space, result.seconds = len(valid), time.monotonic() - began
@@ -54,17 +55,15 @@ def tune(
     return result
 
 
-def _settled(worker: Worker, case: Case) -> Case:
+def _settled(worker: Worker, case: Case, given: dict[str, list[Value]]) -> Case:
     """Every candidate is called as the first one that is right, so that none changes its dtype."""
-    if case.kernel.builtin:
-        return case
-    try:
-        first = Measurement(worker, case)
-    except (KernelError, InputError):
-        return case
-    if not (first.passed and (found := first.case.convention)):
-        return case
-    return replace(case, convention=replace(found, multiple_of=None))  # that was one tile's
+    firsts = {name: choices[0] for name, choices in given.items()}
+    for params in () if case.kernel.builtin else ({}, firsts) if firsts else ({},):
+        with contextlib.suppress(KernelError, InputError):
+            first = Measurement(worker, case.but(params=params))
+            if first.passed and (found := first.case.convention):
+                return replace(case, convention=replace(found, multiple_of=None))  # one tile's
+    return case
 
 
 def _space(

@@ -33,6 +33,12 @@ def gpu_obstacle() -> UnavailableError | None:
     )
 
 
+def is_in_use() -> bool:
+    """Whether any package has started to use a GPU on this thread."""
+    driver, context = library(), ctypes.c_void_p()
+    return bool(driver and driver.cuCtxGetCurrent(ctypes.byref(context)) == 0 and context.value)
+
+
 def synchronize() -> None:
     """Wait for all work in this thread's context, whichever package started it."""
     if driver := library():

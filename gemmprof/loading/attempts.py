@@ -29,7 +29,7 @@ class Checkable(Protocol):
 
     def first_check(self) -> Verification: ...
 
-    def settle(self, convention: Convention) -> None: ...
+    def settle(self, convention: Convention, probing_s: float = 0.0) -> None: ...
 
 
 S = TypeVar("S", bound=Checkable)
@@ -52,7 +52,9 @@ class Outcome:
 
     @property
     def rubbish(self) -> bool:
-        return bool(self.verdict) and (self.verdict.error is None or self.verdict.error > RUBBISH)  # type: ignore[union-attr]
+        if self.verdict is None:
+            return False
+        return self.verdict.error is None or self.verdict.error > RUBBISH
 
     @property
     def reason(self) -> str:
@@ -68,7 +70,26 @@ class Attempts(Generic[S]):
         self.kernels = {kernel.backend: kernel for kernel in kernels}
         self.made: dict[str, tuple[Convention, Shape | None, Outcome]] = {}
         self.latest: S | None = None  # of the latest attempt on the problem itself
+        self.probing_s = 0.0  # in the probes' calls, which is nearly all compilation
         self._operands: dict[object, Operands] = {}
+
+    @property
+    def outcomes(self) -> list[Outcome]:
+        return [outcome for *_, outcome in self.made.values()]
+
+    @property
+    def ran(self) -> list[tuple[Convention, Outcome]]:
+        """Those that left something like a result: numbers to compare, or a C to look at."""
+        return [
+            (convention, outcome)
+            for convention, _, outcome in self.made.values()
+            if outcome.verdict and (outcome.verdict.method or not convention.returns)
+        ]
+
+    def came_first(self, convention: Convention) -> bool:
+        """No other attempt can have spoilt its attempt on the problem itself."""
+        key = self.key(convention, None)
+        return key == next(iter(self.made)) or key in self.case.fatal_attempts
 
     def binding(self, convention: Convention, shape: Shape | None = None) -> Binding:
         case = self.case
@@ -130,7 +151,7 @@ class Attempts(Generic[S]):
         self._operands[key].renew()
         bound = BoundKernel(binding, backend, self._operands[key])
         with backend.probing(binding), warnings.catch_warnings(action="ignore"):
-            bound.run()
+            self.probing_s += bound.run()[0]
         return Outcome(bound.verify(), result_dtype=bound.result_dtype)
 
 

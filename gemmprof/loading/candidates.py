@@ -5,7 +5,6 @@ A transposition never does, unless a name asks for it: that would excuse a bug.
 """
 
 import itertools
-import re
 from collections.abc import Iterator
 from dataclasses import replace
 from functools import cached_property
@@ -14,7 +13,7 @@ from pathlib import Path
 from typing import Any
 
 from .. import backends
-from ..backends.reach import names_in, python_function
+from ..backends.launch import DEFAULT_BLOCK
 from ..core import names
 from ..core.convention import (
     OPERANDS,
@@ -27,18 +26,19 @@ from ..core.convention import (
     parse_transpose,
 )
 from ..core.errors import InputError
-from ..core.kernel import Kernel, Params
+from ..core.kernel import Dims, Kernel, Params
 from ..core.problem import Problem
 from ..core.settings import Case
 from ..core.signatures import OMITTED
 from .callsites import CallSite, call_sites
 from .imports import script_at
-from .launches import launches, own_launch
-from .roles import Reader, Roles, stated_roles
+from .launches import default_launch, launches, own_launch
+from .roles import Reader, Roles, args_remedy, stated_roles
 from .usage import usage_of
 
 MOST_CANDIDATES = 200
 GUESSED_TILE = 32
+_PLAIN = (("alpha", 1.0), ("beta", 0.0))
 # The operands that are column-major. Flat arrays and pointers carry no order of their own.
 ORDERS = ("", "ABC", "B", "A", "AB", "C", "BC", "AC")
 
@@ -91,14 +91,22 @@ class Candidates:
         return call_sites(script_at(Path(reference.path or "")), name)
 
     @cached_property
-    def _own_launch(self) -> Any:
-        return self.launch_hints and own_launch(self.launch_hints, self._sites)
+    def own_launch(self) -> tuple[Dims, Dims] | None:
+        return own_launch(self.launch_hints, self._sites) if self.launch_hints else None
 
     @cached_property
     def _launches(self) -> list[Launch | None]:
         if not self.launch_hints or self.case.settings.grid or self.kernel.spec.launch:
             return [None]
-        return launches(self.launch_hints, self._own_launch, self.case.settings.block, self.problem)
+        return launches(self.launch_hints, self.own_launch, self.case.settings.block, self.problem)
+
+    def launch_on(self, launch: Launch | None, problem: Problem) -> object:
+        """Equal for rules that give the same launch on this problem."""
+        hints = self.launch_hints
+        if not hints or hints.others is not None:
+            return launch if problem.M != problem.N else None
+        rule = launch or default_launch(self.case.settings.block or hints.block or DEFAULT_BLOCK)
+        return rule.grid(problem), rule.block
 
     @cached_property
     def usual(self) -> Convention | None:
@@ -196,21 +204,21 @@ class Candidates:
         return not (sized or tied)
 
     def _guesses(self, roles: Roles) -> Params:
-        """For arguments with no default: the file's own value, or a usual one."""
+        """For arguments with no default: off for an extra, and else the file's own value."""
         found: Params = {}
         positions = {p.name: index for index, p in enumerate(self.kernel.positional)}
         if self.takes_pointers:  # an autotuner's arguments are not among these
             positions = {}
         for name in self._lacking(roles):
             own = [site.argument(name, positions.get(name)) for site in self._sites]
-            if values := [value for value in own if isinstance(value, bool | int | float | str)]:
-                found[name] = values[0]
-            elif names.is_tile(name) or name in self.usage.steps:
-                found[name] = GUESSED_TILE
-            elif names.is_switch(name):
+            if names.is_switch(name):
                 found[name] = False
             elif names.squeezed(name) in ("activation", "act"):
                 found[name] = ""
+            elif values := [value for value in own if isinstance(value, bool | int | float | str)]:
+                found[name] = values[0]
+            elif names.is_tile(name) or name in self.usage.steps:
+                found[name] = GUESSED_TILE
         return found
 
     def _variants(self, base: Convention) -> Iterator[Convention]:
@@ -249,51 +257,13 @@ class Candidates:
         else:
             yield from (base, batched, *(flats if flat is None else ()))
 
-    def doubt(self, convention: Convention, confirmed: bool) -> str | None:
-        """The flag that would settle what we only guessed, so that a failure may be ours."""
-        if fixed := self._fixed_size():
-            return f"It reads {fixed[0]} = {fixed[1]} from its file, so try --N {fixed[1]}."
-        if convention.guessed:
-            flags = " ".join(f"--param {name}=VALUE" for name in convention.guessed)
-            return f"Give the right values with {flags}."
-        extras = [name for name, role in convention.roles.items() if role == "None"]
-        if extras and not confirmed and "args" not in self.flags:
-            return f"gemmprof checks a plain product, so {extras[0]} got None. Give it a default."
-        hints, settings = self.launch_hints, self.case.settings
-        stated = settings.block or settings.grid or self.kernel.spec.launch or self._own_launch
-        if hints and not hints.certain and not stated:
-            return "Give its launch shape with --block and --grid."
-        if confirmed or convention == self.usual or "args" in self.flags or self.reader.is_certain:
-            return None
-        return self.args_remedy
-
-    def _fixed_size(self) -> tuple[str, int] | None:
-        """A global that is named like a size, and is none of this problem's."""
-        function = python_function(self.kernel.function)
-        for name in names_in(function.__code__) if function else ():
-            value = function.__globals__.get(name)
-            is_size = type(value) is int and re.fullmatch(
-                r"[mnk]|(mat(rix)?)?(size|dim|n)", names.squeezed(name)
-            )
-            if is_size and value not in (self.problem.M, self.problem.N, self.problem.K):
-                return name, value
-        return None
-
-    @property
-    def args_remedy(self) -> str:
-        own = ", ".join(argument.name for argument in self.kernel.positional)
-        return (
-            f"Give a role for each of its arguments ({own}) with --args, as in --args M,N,K,A,B,C. "
-            "--transpose, --layout and --flat say how the operands lie."
-        )
-
     def _no_way(self, readings: list[Roles]) -> InputError:
         name, arguments = self.kernel.name, self.kernel.positional
         if readings:
             lacking = [n for n in self._lacking(readings[0]) if n not in self._guesses(readings[0])]
             return InputError(
                 f"{name} has an argument '{lacking[0]}' with no default.",
-                f"Pass --param {lacking[0]}=VALUE. Or: {self.args_remedy}",
+                f"Pass --param {lacking[0]}=VALUE. Or: {args_remedy(self.kernel)}",
             )
         listed = ", ".join(p.name for p in arguments if p.default is not OMITTED)
         if self.usage.returns_a_function:
@@ -303,11 +273,8 @@ class Candidates:
             )
         return InputError(
             f"{name} takes ({listed}), and A and B cannot be found among those.",
-            self.args_remedy if arguments else "A kernel takes A and B, as in f(A, B, C).",
+            args_remedy(self.kernel) if arguments else "A kernel takes A and B, as in f(A, B, C).",
         )
-
-
-_PLAIN = (("alpha", 1.0), ("beta", 0.0))
 
 
 def _element(signature: Any) -> str | None:

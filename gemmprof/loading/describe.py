@@ -79,8 +79,9 @@ def _notes(binding: Binding, is_builtin: bool) -> list[str]:
         notes.append(f"It runs as {convention.dtype}, since it is less accurate than float32.")
     elif convention.dtype:
         notes.append(f"It runs as {convention.dtype}, since it does not work in float32.")
-    if convention.guessed:
-        notes.append(f"With no default to go by, it gets {describe(convention.guessed)}.")
+    given = kernel.known(binding.settings.params)
+    if guessed := {name: value for name, value in convention.guessed.items() if name not in given}:
+        notes.append(f"With no default to go by, it gets {describe(guessed)}.")
     if launch := convention.launch:
         shape = f"{launch.grid(binding.problem)} blocks of {launch.block}" if launch.block else ""
         notes.append(f"It is launched as {shape}." if shape else "Its grid runs along N, then M.")
@@ -104,7 +105,7 @@ def described(binding: Binding, is_builtin: bool = False) -> Convention:
     is_plain = is_builtin or roles == list(OPERANDS)
     if is_plain and not notes:
         return convention
-    flags = flags_for(kernel, convention, with_args=not is_plain)
+    flags = "" if is_builtin else flags_for(kernel, convention, with_args=not is_plain)
     if (launch := convention.launch) and launch.block:
         grid, block = (",".join(map(str, d)) for d in (launch.grid(binding.problem), launch.block))
         flags += f" --block {block} --grid {grid}"

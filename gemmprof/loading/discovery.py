@@ -16,19 +16,23 @@ from ..backends.reach import names_in, python_function, reachable
 from ..core.convention import SIZES, Convention
 from ..core.errors import GemmprofError, InputError, KernelError, StartAfreshError, UnavailableError
 from ..core.kernel import Kernel
+from ..core.places import is_installed
 from ..core.run import Verification
 from ..core.settings import Case
 from ..worker.blame import blaming
 from .attempts import Attempts, Outcome, S, Shape
 from .candidates import Candidates
 from .describe import limits_of
+from .doubts import doubt
 from .hints import flag_that_would_help, list_of_attempts
 from .prepare import bind, likeliest, load_case, problem_of
+from .probes import Probes
 from .recognition import is_wanted
-from .script import left_something_in_doubt
+from .roles import args_remedy
+from .script import left_something_in_doubt, may_be_for_lack_of_the_rest
 
-SMALL, SEVERAL_BLOCKS = (7, 11, 5), (37, 83, 53)
-MOST_IN_FULL = 4  # attempts on the problem itself, after small ones have confirmed them
+MOST_CONFIRMED = 4  # conventions that a probe passed, and that are tried on the problem itself
+MOST_UNCONFIRMED = 3
 _SPELLINGS = {"float16": {"float16", "half"}, "bfloat16": {"bfloat16"}}
 
 
@@ -37,7 +41,7 @@ def discover(case: Case, make: Callable[[Binding], S]) -> tuple[S, Verification]
     if (entry := case.kernel.builtin) and (obstacle := backends.obstacle(entry.backend)):
         raise obstacle
     kernels = load_case(case)
-    if case.convention or case.kernel.builtin:
+    if case.convention or entry:
         binding = bind(kernels[0], case, likeliest(kernels[0], case))
         subject = make(binding)
         verdict = subject.first_check()
@@ -45,7 +49,19 @@ def discover(case: Case, make: Callable[[Binding], S]) -> tuple[S, Verification]
         if not verdict.passed:
             verdict.detail = " ".join([verdict.detail or "", *_caveats(binding.convention)])
         return subject, verdict
-    return Search(case, kernels, make).run()
+    search = Search(case, kernels, make)
+    try:
+        return search.run()
+    except KernelError as error:
+        causes = [one.error.__cause__ for one in search.attempts.outcomes if one.error][:1]
+        if search.attempts.ran or not any(map(may_be_for_lack_of_the_rest, causes)):
+            raise
+        whole = case.but(whole_file=True)
+        try:
+            kernels = load_case(whole)
+        except GemmprofError:  # the demo's own failure is not the news
+            raise error from None
+    return Search(whole, kernels, make).run()
 
 
 class Search(Generic[S]):
@@ -59,41 +75,33 @@ class Search(Generic[S]):
         self.attempts.binding(self.first)  # bad parameters are refused before any attempt
         if obstacle := backends.obstacle(self.kernel.backend):
             raise obstacle
-        stack = self.candidates.stack
-        self.side = 32 if stack.interpreted else 128 if stack.memory == "host" else 256
-        self.odd = self._shaped(SEVERAL_BLOCKS if self.candidates.launch_hints else SMALL)
-        self.square = self._shaped((self.side,) * 3)
-
-    def _shaped(self, shape: Shape) -> Shape:
-        """A matrix-vector product stays one."""
-        if not self.problem.operation.vector:
-            return shape
-        return (1, *shape[1:]) if self.problem.M == 1 else (shape[0], 1, shape[2])
+        self.probes = Probes(
+            self.problem, self.candidates.stack, bool(self.candidates.launch_hints)
+        )
+        self.shapes = [self.probes.odd, self.probes.square] if self.candidates.can_be_probed else []
 
     def run(self) -> tuple[S, Verification]:
         if self.candidates.needs_no_probe and self.attempts.outcome(self.first, None).right:
             return self._settled(self.first)
         confirmed: list[Convention] = []
-        for convention in itertools.islice(self._confirmed(), MOST_IN_FULL):
+        for convention in itertools.islice(self._confirmed(), MOST_CONFIRMED):
             confirmed.append(convention)
             if found := self._right(convention, None):
                 return self._settled(found)
         for convention in () if confirmed else self._last_resorts():
             if found := self._right(convention, None):
-                failed_a_probe = self.candidates.can_be_probed
-                return self._settled(replace(found, some_sizes_only=failed_a_probe))
+                return self._settled(replace(found, some_sizes_only=bool(self.shapes)))
         return self._failed(confirmed)
 
     def _settled(self, convention: Convention) -> tuple[S, Verification]:
         """Its attempt on the problem itself was the latest."""
-        probes = [outcome for _, shape, outcome in self.attempts.made.values() if shape]
-        overran = convention.returns and any(outcome.rubbish for outcome in probes)
-        if overran and self.candidates.stack.instrumented:
+        overran = convention.returns and any(one.rubbish for one in self.attempts.outcomes)
+        if overran and backends.stack(convention.stack).instrumented:
             # Compiled code may have written past an array of its own, where we have no guard.
             raise StartAfreshError(replace(self.case, convention=convention))
         outcome, subject = self.attempts.outcome(convention, None), self.attempts.latest
         assert subject and outcome.verdict
-        subject.settle(convention)
+        subject.settle(convention, self.attempts.probing_s)
         return subject, outcome.verdict
 
     def _right(self, convention: Convention, shape: Shape | None) -> Convention | None:
@@ -117,68 +125,66 @@ class Search(Generic[S]):
     @cached_property
     def _formats_named(self) -> list[str]:
         functions = filter(None, map(python_function, reachable(self.kernel.function)))
-        own = [f for f in functions if f.__globals__ is _globals_of(self.kernel.function)]
-        used = {name for function in own for name in names_in(function.__code__)}
+        own = [one.__code__ for one in functions if not is_installed(one.__code__.co_filename)]
+        used = {name for code in own for name in names_in(code)}
         return [dtype for dtype, spellings in _SPELLINGS.items() if spellings & used]
 
     def _setups(self) -> Iterator[tuple[str, str | None]]:
         """Each stack and dtype that it may need: other stacks first, since those are cheaper."""
+        yield self.kernel.backend, self.first.dtype
         stacks = [
             kernel.backend
-            for kernel in self.kernels
+            for kernel in self.kernels[1:]
             if not backends.obstacle(kernel.backend)
             and is_wanted(kernel.backend, self.case.settings)
         ]
-        stacks = list(dict.fromkeys([self.kernel.backend, *stacks]))
         yield from ((stack, self.first.dtype) for stack in stacks)
         others = [] if self.case.settings.dtype else self.candidates.dtypes[1:]
         others.sort(key=lambda dtype: dtype not in self._formats_named)
-        for stack, dtype in itertools.product(stacks, others):
+        for stack, dtype in itertools.product([self.kernel.backend, *stacks], others):
             if dtype != "tf32" and dtype in backends.stack(stack).dtypes:
                 yield stack, dtype
 
-    def _families(self) -> list[list[Convention]]:
-        """The candidates, in groups that get the same kinds of arrays, and so compile once."""
+    def _families(self) -> Iterator[list[Convention]]:
+        """The candidates, in groups that get the same kinds of arrays and so compile once."""
         groups: dict[str, list[Convention]] = {}
         for one in self.candidates.all:
             arrays = [name for name in one.roles if name not in one.scalars(self.problem)]
             groups.setdefault(repr((arrays, one.flat, one.batched)), []).append(one)
-        return list(groups.values())
+        for stack, dtype in self._setups():
+            for group in groups.values():
+                yield [replace(one, stack=stack, dtype=dtype) for one in group]
 
-    def _is_worth_trying(self, family: list[Convention], stack: str, dtype: str | None) -> bool:
+    def _is_worth_trying(self, convention: Convention) -> bool:
         """Another stack or dtype is tried after an error, never to excuse a wrong result."""
-        # A verdict with a method has compared numbers: it left something like a result.
-        ran = [
-            (one, outcome)
-            for one, _, outcome in self.attempts.made.values()
-            if outcome.verdict and (outcome.verdict.method or not one.returns)
-        ]
-        if not ran:
+        if not (ran := self.attempts.ran):
             return True
-        first = ran[0][0]
-        if stack != first.stack:
+        first, stack = ran[0][0], backends.stack(convention.stack)
+        if convention.stack != first.stack:
             return False
-        if dtype != first.dtype:
-            return backends.stack(stack).raw_pointers and all(one.rubbish for _, one in ran)
+        if convention.dtype != first.dtype:
+            return stack.raw_pointers and all(outcome.rubbish for _, outcome in ran)
         # Typed code that ran on one kind of array will not compile for another.
-        same_kind = (family[0].flat, family[0].batched) == (first.flat, first.batched)
-        return same_kind or not backends.stack(stack).instrumented
+        same_kind = (convention.flat, convention.batched) == (first.flat, first.batched)
+        return same_kind or not stack.instrumented
 
     def _confirmed(self) -> Iterator[Convention]:
         """The candidates that are right on a small problem, with their limits."""
-        setups = self._setups() if self.candidates.can_be_probed else ()
-        for (stack, dtype), family in ((s, f) for s in setups for f in self._families()):
-            if not self._is_worth_trying(family, stack, dtype):
-                continue
+        for family in self._families() if self.shapes else ():
             right: list[Convention] = []
-            for shape in (self.odd, self.square):
-                for twins in self._by_call(family, shape):
-                    convention = replace(twins[0], stack=stack, dtype=dtype)
-                    if any(_only_returns_too(convention, other) for other in right):
+            for shape in self.shapes if self._is_worth_trying(family[0]) else ():
+                for alike in self._by_call(family, shape):
+                    if alike[0].returns and replace(alike[0], returns=False) in right:
                         continue
-                    if found := self._right(convention, shape):
-                        right.append(convention)
-                        yield found if shape == self.odd else self._with_limits(found, twins)
+                    if not (found := self._right(alike[0], shape)):
+                        continue
+                    right.append(alike[0])
+                    if shape != self.probes.odd:
+                        alike = [
+                            replace(found, roles=one.roles, launch=one.launch) for one in alike
+                        ]
+                        found = self.probes.with_limits(self.attempts, alike)
+                    yield found
                 if right:
                     return
 
@@ -188,46 +194,17 @@ class Search(Generic[S]):
         if shape:
             problem = replace(problem, M=shape[0], N=shape[1], K=shape[2])
         for one in candidates:
-            grid = one.launch and one.launch.block and (one.launch.grid(problem), one.launch.block)
             call = replace(one, roles=one.roles | one.scalars(problem), launch=None)
-            launch = grid or (one.launch if problem.M != problem.N else None)
-            groups.setdefault(repr((call, launch)), []).append(one)
+            key = repr((call, self.candidates.launch_on(one.launch, problem)))
+            groups.setdefault(key, []).append(one)
         return list(groups.values())
-
-    def _with_limits(self, found: Convention, twins: list[Convention]) -> Convention:
-        """It is right on one square. See whether it needs squares, or multiples of a tile."""
-
-        def right(convention: Convention, *shape: int) -> bool:
-            return self.attempts.outcome(convention, self._shaped((*shape,))).right  # type: ignore[arg-type]
-
-        side, sizes = self.side, [role for role in found.roles.values() if role in SIZES]
-        others = [one for one in self.candidates.all if _differ_in_launch(one, twins[0])]
-        for twin in (*twins, *others):
-            oblong = replace(found, roles=twin.roles, launch=twin.launch)
-            if right(oblong, side, 3 * side, 2 * side):
-                found, factors = oblong, (5, 3, 7)
-                break
-        else:
-            named = [twin for twin in twins if "N" in twin.roles.values() and len(sizes) == 1]
-            found, factors = replace(found, roles=(named or twins)[0].roles, square=True), (3, 3, 3)
-            if right(found, *(max(self.odd),) * 3):
-                return found
-        tiles = [2**power for power in range(1, side.bit_length())]
-        for tile in tiles:
-            is_proved = tile == side and not found.square
-            more = 8 if tile < 16 else 0  # a tiny problem may pass by luck
-            if is_proved or right(found, *(tile * (factor + more) for factor in factors)):
-                return replace(found, multiple_of=tile)
-        return replace(found, some_sizes_only=True)
 
     def _last_resorts(self) -> list[Convention]:
         """For a kernel that is right only on large problems: the likeliest that run at all."""
-        groups = [twins[0] for twins in self._by_call(self.candidates.all, None)]
-        doubtful = self.candidates.doubt(self.first, confirmed=False)
-        found = groups[: 3 if doubtful or not self.candidates.can_be_probed else 1]
-        ran = [c for c, shape, one in self.attempts.made.values() if shape and one.verdict]
-        setup = ran[0] if ran else self.first
-        found = [replace(one, stack=setup.stack, dtype=setup.dtype) for one in found]
+        is_open = not self.shapes or doubt(self.candidates, self.first, confirmed=False)
+        groups = self._by_call(self.candidates.all, None)[: MOST_UNCONFIRMED if is_open else 1]
+        setup = self.attempts.ran[0][0] if self.attempts.ran else self.first
+        found = [replace(alike[0], stack=setup.stack, dtype=setup.dtype) for alike in groups]
         return [*found, *filter(None, [self.candidates.usual])]
 
     def _failed(self, confirmed: list[Convention]) -> tuple[S, Verification]:
@@ -236,63 +213,35 @@ class Search(Generic[S]):
         outcome, name = self.attempts.outcome(best, None), self.kernel.name
         if isinstance(outcome.error, InputError | UnavailableError):
             raise outcome.error
-        if not confirmed and not self._ever_ran and left_something_in_doubt():
-            raise StartAfreshError(self.case.but(whole_file=True))
         is_oblong = len({self.problem.M, self.problem.N, self.problem.K}) > 1
         if best.square and is_oblong and sum(role in SIZES for role in best.roles.values()) == 1:
             raise InputError(f"{name} takes one size, so only squares.", "Leave out --M and --K.")
-        shapes = [self.odd, self.square] if self.candidates.can_be_probed else []
         hint = None
         if outcome.inaccurate or not confirmed:
-            hint = flag_that_would_help(self.attempts, best, shapes)
-        doubt = None if hint or outcome.inaccurate else self.candidates.doubt(best, bool(confirmed))
-        if doubt:
-            raise InputError(
-                f"No way to call {name} gave the product.\n{list_of_attempts(self.attempts)}", doubt
-            )
-        notes = [hint] if hint else _caveats(best)
-        if confirmed and not hint and not self._was_fresh(best):
+            hint = flag_that_would_help(self.attempts, best, self.shapes)
+        tried = list_of_attempts(self.attempts)
+        if not (hint or outcome.inaccurate) and (
+            remedy := doubt(self.candidates, best, bool(confirmed))
+        ):
+            limits = "".join(f"{line}\n" for line in filter(None, [limits_of(best)]))
+            raise InputError(f"No way to call {name} gave the product.\n{tried}", limits + remedy)
+        if confirmed and not hint and not self.attempts.came_first(best):
             # It may have kept something from the small problems, which would be our doing.
             raise StartAfreshError(replace(self.case, convention=best))
+        notes = [hint] if hint else _caveats(best)
         if outcome.error:
-            raise self._with_remedy(outcome.error, notes, tried=not (confirmed or hint))
+            notes += [] if confirmed or hint else [tried, args_remedy(self.kernel)]
+            remedy = "\n".join(filter(None, [outcome.error.remedy, *notes]))
+            raise KernelError(outcome.error.cause, remedy)
         assert outcome.verdict
         subject = self.attempts.unchecked(best)
         subject.settle(best)
         return subject, replace(outcome.verdict, detail=" ".join([outcome.reason, *notes]))
 
-    @property
-    def _ever_ran(self) -> bool:
-        return any(outcome.verdict for *_, outcome in self.attempts.made.values())
-
-    def _was_fresh(self, convention: Convention) -> bool:
-        """Its attempt on the problem itself came before any other."""
-        key = self.attempts.key(convention, None)
-        return key == next(iter(self.attempts.made)) or key in self.case.fatal_attempts
-
-    def _with_remedy(self, error: GemmprofError, notes: list[str], tried: bool) -> GemmprofError:
-        if tried:
-            notes = [*notes, list_of_attempts(self.attempts), self.candidates.args_remedy]
-        return KernelError(error.cause, "\n".join(filter(None, [error.remedy, *notes])))
-
 
 def _caveats(convention: Convention) -> list[str]:
     """What may explain a failure."""
-    partly = "Only what it needs was run of its file; --whole-file runs the rest."
-    return list(
-        filter(None, [limits_of(convention), partly if left_something_in_doubt() else None])
-    )
-
-
-def _globals_of(function: object) -> object:
-    return getattr(python_function(function), "__globals__", None)
-
-
-def _only_returns_too(convention: Convention, other: Convention) -> bool:
-    return convention.returns and replace(convention, returns=False) == other
-
-
-def _differ_in_launch(one: Convention, other: Convention) -> bool:
-    blocks = [c.launch.block if c.launch else None for c in (one, other)]
-    same_block = blocks[0] == blocks[1] or None in blocks
-    return one != other and same_block and replace(one, launch=other.launch) == other
+    caveats = [limits] if (limits := limits_of(convention)) else []
+    if left_something_in_doubt():
+        caveats.append("Only what it needs was run of its file; --whole-file runs the rest.")
+    return caveats

@@ -12,6 +12,10 @@ from .selection import Script, Selection
 
 LEVELS_UP = 5  # how far above a file the root of its project is looked for
 
+# A file or folder of kernels is often named after the library that it imports.
+_STACK_NAMES = {"numpy", "scipy", "numba", "cuda", "cupy", "triton", "torch", "jax", "pycuda"}
+TAKEN_NAMES = {*sys.stdlib_module_names, *_STACK_NAMES}
+
 script_at = cache(Script)
 
 
@@ -115,7 +119,7 @@ class Planner:
             self.plan.wanted[path] = None
 
     def _root(self, parts: list[str], member: str) -> Path | None:
-        if parts[0] in sys.builtin_module_names:
+        if parts[0] in (*sys.builtin_module_names, *_STACK_NAMES):
             return None
         for folder in _project_folders(self.kernel_file):
             found = _module_in(folder, parts)

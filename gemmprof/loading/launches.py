@@ -25,7 +25,7 @@ def own_launch(hints: LaunchHints, sites: list[CallSite]) -> tuple[Dims, Dims] |
 def launches(
     hints: LaunchHints, own: tuple[Dims, Dims] | None, given: Dims | None, problem: Problem
 ) -> list[Launch | None]:
-    """The likeliest first. None is the default, which covers the longer side of C both ways."""
+    """The likeliest first. None stands for the default."""
     if hints.others is not None:
         return [None, *hints.others]
     block = given or hints.block or DEFAULT_BLOCK
@@ -43,6 +43,11 @@ def launches(
                 GENEROUS[:1] + EXACT + GENEROUS[1:] if problem.M == problem.N else EXACT + GENEROUS
             )
         for cover in covers:
-            is_default = threads == tile == block and cover in (GENEROUS[0], ("M*N",))
-            found.append(None if is_default else Launch(cover, threads, tile[: len(cover)]))
+            launch = Launch(cover, threads, tile[: len(cover)])
+            found.append(None if launch == default_launch(block) else launch)
     return found
+
+
+def default_launch(block: Dims) -> Launch:
+    """A thread an element. Either axis may run over the rows, so each covers both sides."""
+    return Launch(GENEROUS[0] if len(block) > 1 else ("M*N",), block, block[:2])

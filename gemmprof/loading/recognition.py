@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from .. import backends
+from ..backends import driver
 from ..backends.reach import names_in, packages_of, python_function, reachable, syntax_of
 from ..backends.stack import Clues
 from ..core.settings import Settings
@@ -75,14 +76,14 @@ def _wanted(names: list[str], settings: Settings) -> list[str]:
 
 
 def uses_a_device(function: Any) -> bool:
-    """Whether it calls on a stack that runs only on a GPU."""
+    """Whether it calls on a stack that runs only on a GPU, and has started that."""
     values = reachable(function)
     clues = Clues(values, packages_of(values))
     calls = [
         node for node in ast.walk(syntax_of(function) or ast.Pass()) if isinstance(node, ast.Call)
     ]
     moves = any(getattr(call.func, "attr", "") == "cuda" for call in calls)  # as PyTorch does it
-    return moves or any(
-        stack.memory != "host" and not stack.wanted and stack.used_by(clues)
-        for stack in backends.STACKS.values()
-    )
+    memories = {
+        one.memory for one in backends.STACKS.values() if not one.wanted and one.used_by(clues)
+    }
+    return "opencl" in memories or ((moves or "cuda" in memories) and driver.is_in_use())

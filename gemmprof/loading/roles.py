@@ -15,6 +15,10 @@ from .usage import Usage
 Roles = dict[str, str]
 _AXES = {"A": "MK", "B": "KN", "C": "MN"}
 _STRIDE_OF = {place: role for role, place in STRIDES.items()}
+# What a kernel may mean by its own letters, the likeliest first: A may be M by N, for one.
+_MEANINGS = [
+    dict(zip(SIZES, order, strict=True)) for order in ("MNK", "MKN", "NMK", "NKM", "KMN", "KNM")
+]
 _BY_INDEX = {"0": 0, "row": 0, "r": 0, "1": 1, "col": 1, "c": 1}
 
 
@@ -27,7 +31,20 @@ def stated_roles(kernel: Kernel, text: str) -> Roles:
             f"{', '.join(argument.name for argument in arguments)}.",
             f"Give one role for each, with {NO_ROLE} for a parameter.",
         )
-    return {p.name: role for p, role in zip(arguments, roles, strict=False) if role != NO_ROLE}
+    found = {p.name: role for p, role in zip(arguments, roles, strict=False) if role != NO_ROLE}
+    for argument in kernel.arguments:
+        role = "dtype" if argument.name == "dtype" else names.scalar_role(argument.name)
+        if role and argument.kind == argument.KEYWORD_ONLY and argument.default is argument.empty:
+            found[argument.name] = role
+    return found
+
+
+def args_remedy(kernel: Kernel) -> str:
+    own = ", ".join(argument.name for argument in kernel.positional)
+    return (
+        f"Give a role for each of its arguments ({own}) with --args, as in --args M,N,K,A,B,C. "
+        "--transpose, --layout and --flat say how the operands lie."
+    )
 
 
 class Reader:
@@ -129,8 +146,8 @@ class Reader:
             if result and result not in self._required:
                 yield roles
 
-    def _sizes(self) -> Iterator[tuple[Roles, Roles]]:
-        """The sizes' roles, and what the kernel means by each of the letters M, N and K."""
+    def _sizes(self) -> Iterator[Roles]:
+        """The sizes' roles, for each thing that the kernel may mean by M, N and K."""
         sizes = {name: role for name, role in self._named.items() if role in SIZES}
         free = [role for role in SIZES if role not in sizes.values()]
         if len(self._unnamed_sizes) == 4 and not sizes:
@@ -138,21 +155,27 @@ class Reader:
         elif len(self._unnamed_sizes) == 1 and not sizes:
             free = ["N"]
         sizes |= dict(zip(self._unnamed_sizes, free, strict=False))
-        orders = ("MNK", "MKN", "NMK", "NKM", "KMN", "KNM")
-        for order in orders if sizes or self._strides else orders[:1]:
-            meaning = dict(zip(SIZES, order, strict=True))
-            yield {name: meaning[role] for name, role in sizes.items()}, meaning
+        for meaning in _MEANINGS if sizes else _MEANINGS[:1]:
+            yield {name: meaning[role] for name, role in sizes.items()}
 
-    def _stride_roles(self, operands: Roles, meaning: Roles) -> Roles:
+    def _stride_roles(self, operands: Roles) -> Roles:
+        """Strides have one reading only: another would excuse a kernel that mixes them up."""
         groups: dict[str, list[tuple[str, str]]] = {}
         for name in self._strides:
             owner, axis = self._owner_of(names.stride(name) or "", operands)
             groups.setdefault(owner, []).append((name, axis))
         unclaimed = iter(role for role in operands.values() if role not in groups)
+        owned = {
+            owner if owner in _AXES else next(unclaimed, ""): groups[owner] for owner in groups
+        }
+        owned.pop("", None)
+        meaning = max(
+            _MEANINGS,
+            key=lambda one: sum(_axes_by_letter(*item, one) is not None for item in owned.items()),
+        )
         roles: Roles = {}
-        for owner, strides in groups.items():
-            if operand := owner if owner in _AXES else next(unclaimed, None):
-                roles |= _strides_of(operand, strides, meaning)
+        for operand, strides in owned.items():
+            roles |= _strides_of(operand, strides, meaning)
         return roles
 
     @staticmethod
@@ -175,8 +198,8 @@ class Reader:
                     yield {self._required[0]: role}
             return
         fixed = {name: role for name, role in self._named.items() if role not in SIZES}
-        for operands, (sizes, meaning) in itertools.product(self._operands(), list(self._sizes())):
-            roles = operands | fixed | sizes | self._stride_roles(operands, meaning)
+        for operands, sizes in itertools.product(self._operands(), list(self._sizes())):
+            roles = operands | fixed | sizes | self._stride_roles(operands)
             yield {p.name: roles[p.name] for p in self.kernel.arguments if p.name in roles}
 
     @property
@@ -187,15 +210,21 @@ class Reader:
         return set(self._required) - self.usage.counts - self.usage.steps
 
 
+def _axes_by_letter(
+    operand: str, strides: list[tuple[str, str]], meaning: Roles
+) -> list[int] | None:
+    """The axis that each stride's letter names, or -1; None if the letters do not fit."""
+    axes = [_AXES[operand].find(meaning.get(axis.upper(), "?")) for _, axis in strides]
+    named = sorted(axis for axis in axes if axis >= 0)
+    return axes if named == [0, 1] or len(named) == len(axes) == 1 else None
+
+
 def _strides_of(operand: str, strides: list[tuple[str, str]], meaning: Roles) -> Roles:
     """By the letter of each one's axis, else by its number, else by their order."""
     if len(strides) == 1 and not strides[0][1]:
         return {strides[0][0]: f"ld{operand.lower()}"}
-    axes = [_AXES[operand].find(meaning.get(axis.upper(), "?")) for _, axis in strides]
-    if sorted(axis for axis in axes if axis >= 0) not in (
-        [0, 1],
-        *[[0], [1]][: 2 * (len(axes) == 1)],
-    ):
+    axes = _axes_by_letter(operand, strides, meaning)
+    if axes is None:
         by_index = [_BY_INDEX.get(axis, -1) for _, axis in strides]
         in_order = [-1] * (len(strides) - 2) + [0, 1][: len(strides)]
         axes = by_index if len(strides) <= 2 and -1 not in by_index else in_order

@@ -20,13 +20,9 @@ from types import ModuleType
 from typing import Any, NoReturn
 
 from ..core.errors import InputError
-from ..core.reference import LIBRARIES
-from .imports import Plan, Planner, package_folders, script_at
+from .imports import TAKEN_NAMES, Plan, Planner, package_folders, script_at
 from .selection import Script, Selection
 from .statements import Statement, is_main_guard
-
-# A folder of kernels is often named after the library that its files import.
-_LIBRARY_NAMES = {*sys.stdlib_module_names, *LIBRARIES.values(), "numba", "triton", "cuda"}
 
 
 class _Project(MetaPathFinder):
@@ -41,12 +37,13 @@ class _Project(MetaPathFinder):
         self.name = ""
         for place in (*folders, *([] if file.name == "__init__.py" and folders else [file])):
             part = (place.name if place.is_dir() else place.stem).replace(".", "_") or "_"
-            while not self.name and (part in sys.modules or part in _LIBRARY_NAMES):
+            while not self.name and (part in sys.modules or part in TAKEN_NAMES):
                 part += "_"
             self.name = f"{self.name}.{part}".lstrip(".")
             self._places[self.name] = place
-        # Inside a package, the files beside it must not hide libraries of the same name.
-        sys.path.insert(len(sys.path) if folders else 0, str(file.parent))
+        # The files beside it come first only if it imports them: one may be named like a library.
+        self._beside = None if folders else file.parent
+        sys.path.append(str(file.parent))
         sys.meta_path[:] = [self, *sys.meta_path, _Ancestors(self.plan)]
         sys.argv, sys.dont_write_bytecode = [str(file)], True
 
@@ -76,6 +73,10 @@ class _Project(MetaPathFinder):
             return self.in_part(
                 spec_from_file_location(name, file, loader=_Loader(name, str(file)))
             )
+        if self._beside and self.plan.roots.get(name) == self._beside:
+            beside = PathFinder.find_spec(name, [str(self._beside)])
+            if beside and beside.origin:
+                return self.in_part(beside)
         may_be_ours = any(
             name.rpartition(".")[2] in (p.stem, p.parent.name) for p in self.plan.wanted
         )
@@ -135,7 +136,7 @@ def import_script(file: Path, names: set[str] | None) -> ModuleType:
     except (InputError, SyntaxError):
         raise
     except Exception as error:
-        if names is None or not (project.in_doubt or is_missing_name(error)):
+        if not may_be_for_lack_of_the_rest(error):
             raise
         try:
             return project.load(None)
@@ -148,8 +149,21 @@ def left_something_in_doubt() -> bool:
     return bool(project and project.in_doubt and project.plan.wanted[project.file] is not None)
 
 
-def is_missing_name(error: Exception) -> bool:
-    return isinstance(error, NameError) or "cannot import name" in str(error)
+def may_be_for_lack_of_the_rest(error: BaseException | None) -> bool:
+    """Whether the statements that were left out could have prevented this error."""
+    project = _projects[-1] if _projects else None
+    if not project or project.plan.wanted.get(project.file) is None:
+        return False
+    if "cannot import name" in str(error):
+        return True
+    in_a_library = isinstance(error, AttributeError) and isinstance(error.obj, ModuleType)
+    lacks_something = isinstance(
+        error, NameError | KeyError | AttributeError | OSError | ImportError
+    )
+    lacks_something |= any(
+        words in str(error) for words in ("Untyped global", "NameError", "NoneType")
+    )
+    return project.in_doubt and lacks_something and not in_a_library
 
 
 def _run(selection: Selection, namespace: dict[str, Any]) -> None:

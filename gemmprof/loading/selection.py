@@ -169,9 +169,17 @@ class Selection:
     def _imports_for_effect(self, statement: Statement) -> bool:
         """A star, a `__future__`, or a module that is imported and then never named."""
         if isinstance(node := statement.node, ast.ImportFrom):
-            return node.module == "__future__" or node.names[0].name == "*"
+            name = node.names[0].name
+            # `from numba import cuda` is also what makes `numba.cuda` work.
+            is_spelt_out = node.module in self.needed and name in self._attributes
+            return node.module == "__future__" or name == "*" or is_spelt_out
         assert isinstance(node, ast.Import)
         return not node.names[0].asname and not statement.binds & self._named
+
+    @property
+    def _attributes(self) -> set[str]:
+        nodes = (node for statement in self.kept for node in ast.walk(statement.node))
+        return {node.attr for node in nodes if isinstance(node, ast.Attribute)}
 
     @cached_property
     def _named(self) -> set[str]:

@@ -61,7 +61,8 @@ class Subject(BoundKernel):
         subject.compile_s += hooks.compile_seconds() - compiled_before
         return subject, verdict
 
-    def settle(self, convention: Convention) -> None:
+    def settle(self, convention: Convention, probing_s: float = 0.0) -> None:
+        self.compile_s += probing_s if self.backend.compiles_unseen else 0
         binding = replace(self.binding, convention=convention)
         self.convention = described(binding, is_builtin=bool(self.case.kernel.builtin))
         self.case = replace(self.case, convention=self.convention, fatal_attempts={})

@@ -270,3 +270,24 @@ def test_customary_names():
     assert not any(map(names.says_transposed, ["B", "T", "mat", "out"]))
     sizes = {"m": "M", "wA": "K", "wB": "N", "numBRows": "K", "rows_a": "M", "BLOCK_M": None}
     assert {name: names.size(name) for name in sizes} == sizes
+
+
+STRIDED = """
+import numpy as np
+def f(a, b, c, M, N, K, stride_am, stride_ak, stride_bk, stride_bn):
+    i, j, k = np.ix_(range(M), range(N), range(K))
+    terms = a[i * stride_am + k * stride_ak] * b[{} * stride_bk + {} * stride_bn]
+    c[:] = terms.sum(2).ravel()
+"""
+
+
+def test_mixed_up_strides_are_not_read_as_other_names(measure):
+    Path("right.py").write_text(STRIDED.format("k", "j"))
+    Path("wrong.py").write_text(STRIDED.format("j", "k"))
+    assert measure("right.py", **OBLONG, layout="A=strided,B=F").gflops
+    assert measure("wrong.py", 8).status == "wrong"
+
+
+def test_tune_leaves_a_size_with_a_default_alone():
+    Path("own.py").write_text("def f(A, B, C, n=4, step=8):\n    C[:n, :n] = A @ B\n")
+    assert set(gemmprof.tune("own.py", 16, budget=3, reps=6, threads=1).params) == {"step"}

@@ -184,3 +184,19 @@ def test_np_dot_without_scipy_gets_its_remedy(cli):
     write("own.py", "import numba, numpy\n@numba.njit\ndef f(A, B):\n    return numpy.dot(A, B)\n")
     done = cli("perf", "--kernel", "own.py", "--N", 8, env={"PYTHONPATH": "hide"}, status=3)
     assert "pip install scipy" in done.stderr
+
+
+def test_a_file_named_like_a_library_does_not_hide_it(measure):
+    write("bench/numba.py", f"import numba\nSCALE = numba.njit(lambda: 1)()\n{KERNEL}")
+    write("bench/threadpoolctl.py", "raise SystemExit")
+    write("bench/colorsys.py", "SCALE = 1\n")
+    write("bench/own.py", f"from colorsys import SCALE\n{KERNEL}")
+    assert measure("bench/numba.py:f", 8).gflops and measure("bench/own.py:f", 8).gflops
+
+
+@pytest.mark.parametrize(("body", "words"), [("A[99]", "IndexError"), ("{}['key']", "KeyError")])
+def test_the_kernels_own_error_is_shown_and_not_the_demos(measure, body, words):
+    write("own.py", f"import time\ntime.time()\ndef f(A, B):\n    return {body}\n{MARK}input()")
+    with pytest.raises(gemmprof.KernelError, match=words):
+        measure("own.py:f", 8)
+    assert Path("ran").exists() == (words == "KeyError")  # only that could be for lack of the rest

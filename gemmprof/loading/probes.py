@@ -1,0 +1,51 @@
+"""The small problems on which conventions are tried, and the limits that they show."""
+
+from dataclasses import replace
+from typing import Any
+
+from ..backends.stack import Stack
+from ..core.convention import Convention
+from ..core.problem import Problem
+from .attempts import Attempts, Shape
+
+SMALL, SEVERAL_BLOCKS = (7, 11, 5), (37, 83, 53)
+LUCKY_TILE = 16  # below this a few tiles make a problem so tiny that it may pass by luck
+
+
+class Probes:
+    """Three different odd sizes, and a square that is a multiple of the usual tiles."""
+
+    def __init__(self, problem: Problem, stack: Stack, has_grid: bool) -> None:
+        self._problem = problem
+        self.side = 32 if stack.interpreted else 128 if stack.memory == "host" else 256
+        self.odd = self.shaped(*(SEVERAL_BLOCKS if has_grid else SMALL))
+        self.square = self.shaped(self.side, self.side, self.side)
+
+    def shaped(self, M: int, N: int, K: int) -> Shape:
+        """A matrix-vector product stays one."""
+        if not self._problem.operation.vector:
+            return M, N, K
+        return (1, N, K) if self._problem.M == 1 else (M, 1, K)
+
+    def with_limits(self, attempts: Attempts[Any], alike: list[Convention]) -> Convention:
+        """These passed the square alone. Find whether they need squares, or a tile's multiples.
+
+        They make the same call on a square, so a rectangle also tells which is the kernel's own.
+        """
+
+        def is_right(convention: Convention, M: int, N: int, K: int) -> bool:
+            return attempts.outcome(convention, self.shaped(M, N, K)).right
+
+        side = self.side
+        if oblong := next((one for one in alike if is_right(one, side, 3 * side, 2 * side)), None):
+            found, factors = oblong, (5, 3, 7)
+        else:
+            found, factors = replace(alike[0], square=True), (3, 3, 3)
+            if is_right(found, *(max(self.odd),) * 3):
+                return found
+        for tile in (2**power for power in range(1, side.bit_length())):
+            more = 8 if tile < LUCKY_TILE else 0
+            M, N, K = (tile * (factor + more) for factor in factors)
+            if (oblong and tile == side) or is_right(found, M, N, K):
+                return replace(found, multiple_of=tile)
+        return replace(found, some_sizes_only=True)
