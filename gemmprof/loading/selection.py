@@ -10,6 +10,7 @@ from ..core.storage import as_text
 from . import statements as syntax
 from .statements import ANY_GLOBAL, Statement
 
+Need = tuple[str, int]  # a name, and the place in the file at which it is read
 _PROCESS = {"os", "sys", "site", "warnings"}  # their settings reach every other package
 
 
@@ -22,7 +23,10 @@ class Script:
         self.tree, self.broken = syntax.parse(self.source, self.shown)
         self.statements = list(syntax.statements(self.tree.body))
         self.binders: dict[str, list[Statement]] = {}
+        self.readers: dict[str, list[Statement]] = {}
         for statement in self.statements:
+            for name in statement.reads | statement.reads_later:
+                self.readers.setdefault(name, []).append(statement)
             for name in statement.binds:
                 self.binders.setdefault(name, []).append(statement)
         self.place = {statement: index for index, statement in enumerate(self.statements)}
@@ -60,19 +64,22 @@ class Selection:
     def __init__(self, script: Script, wanted: set[str], is_kernel: bool) -> None:
         self.script, self.kept, self.needed = script, set[Statement](), set[str]()
         self.wanted = wanted
-        self._resolved: set[tuple[str, int]] = set()
+        self._resolved: set[Need] = set()
         defined = {name for one in script.statements if one.defines for name in one.binds}
         self._demo = self._users_of(wanted if is_kernel else wanted & defined)
         self._own = set(script.functions(wanted))  # these the kernel calls by itself
-        for name in wanted:
-            self._need(name, len(script.statements))
-        if any({"globals", "eval"} & one.reads_later for one in self._own):
-            for name in list(script.binders):  # it may look up any of them
-                if not any(one in self._demo or one.guarded for one in script.binders[name]):
-                    self._need(name, len(script.statements))
+        end = len(script.statements)
+        self._need([(name, end) for name in wanted])
+        if any({"globals", "eval"} & one.reads_later for one in self._own):  # it may want any name
+            demo = {
+                name
+                for one in script.statements
+                if one in self._demo or one.guarded
+                for name in one.binds
+            }
+            self._need([(name, end) for name in script.binders.keys() - demo])
         while more := [one for one in self._skipped if self._has_a_needed_effect(one)]:
-            for statement in more:
-                self._keep(statement)
+            self._need([need for statement in more for need in self._keep(statement)])
         for text, error in script.broken:
             bound = re.match(r"(?:def |class )?\s*(\w+)\s*[(:=]", text)
             if bound and bound[1] in self.needed - {"print"}:
@@ -101,28 +108,30 @@ class Selection:
 
     def _users_of(self, wanted: set[str]) -> set[Statement]:
         """The statements that call one of these names, directly or not, or use what that gave."""
-        tainted, users = set(wanted), set[Statement]()
-        while more := [
-            one
-            for one in self.script.statements
-            if one not in users and (one.reads | one.reads_later) & tainted
-        ]:
-            users.update(more)
-            tainted |= {name for one in more if one.defines for name in one.binds}
+        queue, users = list(wanted), set[Statement]()
+        while queue:
+            for statement in set(self.script.readers.get(queue.pop(), ())) - users:
+                users.add(statement)
+                queue += statement.binds if statement.defines else ()
         return {one for one in users if not (one.defines or _sets_up(one, wanted))}
 
-    def _need(self, name: str, before: int) -> None:
-        if (name, before) in self._resolved:
-            return
-        self._resolved.add((name, before))
-        self.needed.add(name)
-        earlier = [s for s in self.script.binders.get(name, ()) if self.script.place[s] < before]
-        least = min((self._reluctance(one, name) for one in earlier), default=0)
-        for statement in reversed(earlier):
-            if self._reluctance(statement, name) == least:
-                self._keep(statement)
-                if statement.replaces:
-                    break
+    def _need(self, needs: list[Need]) -> None:
+        """Keep what gives each name its value at that place, and all that this needs in turn."""
+        while needs:
+            if (need := needs.pop()) in self._resolved:
+                continue
+            self._resolved.add(need)
+            name, before = need
+            self.needed.add(name)
+            earlier = [
+                s for s in self.script.binders.get(name, ()) if self.script.place[s] < before
+            ]
+            least = min((self._reluctance(one, name) for one in earlier), default=0)
+            for statement in reversed(earlier):
+                if self._reluctance(statement, name) == least:
+                    needs += self._keep(statement)
+                    if statement.replaces:
+                        break
 
     def _reluctance(self, statement: Statement, name: str) -> int:
         """A name is taken from a demo only where nothing else gives it a value."""
@@ -132,18 +141,16 @@ class Selection:
             return 2
         return int(statement.guarded)
 
-    def _keep(self, statement: Statement) -> None:
+    def _keep(self, statement: Statement) -> list[Need]:
         if statement in self.kept:
-            return
+            return []
         self.kept.add(statement)
         here, end = self.script.place[statement], len(self.script.statements)
-        for name in statement.reads:
-            self._need(name, here)
-        for name in statement.reads_later:
-            self._need(name, end)
-        for called in self.script.functions(statement.reads):  # they see the values of this moment
-            for name in called.reads_later:
-                self._need(name, here)
+        # The functions that it calls see the values of this moment.
+        now = statement.reads.union(
+            *(one.reads_later for one in self.script.functions(statement.reads))
+        )
+        return [(name, here) for name in now] + [(name, end) for name in statement.reads_later]
 
     def _has_a_needed_effect(self, statement: Statement) -> bool:
         script = self.script
@@ -159,10 +166,10 @@ class Selection:
         for one in called:
             if not any(map(_is_loop, ast.walk(one.node))):
                 configured |= syntax.set_up_by(one.node, inside_functions=True)
-        packages = {script.packages[name] for name in self.needed & script.packages.keys()}
+        packages = {package for name, package in script.packages.items() if name in self.needed}
         return (
             ANY_GLOBAL in changed
-            or bool(changed & self.needed - script.packages.keys())
+            or bool((changed & self.needed) - script.packages.keys())
             or any(script.packages.get(name) in packages | _PROCESS for name in configured)
         )
 
@@ -174,16 +181,12 @@ class Selection:
             is_spelt_out = node.module in self.needed and name in self._attributes
             return node.module == "__future__" or name == "*" or is_spelt_out
         assert isinstance(node, ast.Import)
-        return not node.names[0].asname and not statement.binds & self._named
+        return not node.names[0].asname and not statement.binds & self.script.readers.keys()
 
     @property
     def _attributes(self) -> set[str]:
         nodes = (node for statement in self.kept for node in ast.walk(statement.node))
         return {node.attr for node in nodes if isinstance(node, ast.Attribute)}
-
-    @cached_property
-    def _named(self) -> set[str]:
-        return {name for one in self.script.statements for name in one.reads | one.reads_later}
 
 
 def _is_loop(node: ast.AST) -> bool:
