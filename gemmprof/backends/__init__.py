@@ -26,6 +26,7 @@ STACKS = {
     "numba": numba_cpu.STACK,
     "numpy": python.NUMPY,
     "python": python.STACK,
+    "lists": python.LISTS,
 }
 CPU_LIBRARY, CUDA_LIBRARY = "numpy", "cupy"  # the stacks that describe each kind of device
 _UNKNOWN = Stack("")

@@ -35,8 +35,9 @@ _KERNEL = re.compile(
 _MACRO = re.compile(
     r"^([ \t]*#[ \t]*define[ \t]+([A-Za-z]\w*)[ \t]+)([1-9]\d{0,8})[ \t]*(?=$|/[/*])", re.M
 )
-_SQUARE_TILE = re.compile(r"(?:__shared__|\b(?:__)?local)\s[^;(]*?\[\s*(\w+)\s*\]\s*\[")
+_SQUARE_TILE = re.compile(r"(?:__shared__|\b(?:__)?local)\s[^;(]*?\[\s*(\w+)\s*\]\s*\[\s*(\w*)")
 _SHARED_MEMORY = re.compile(r"__shared__|\b(?:__)?local\s")
+_BY_ELEMENT = re.compile(r"blockDim|get_global_id")
 _SECOND_AXIS = re.compile(r"Idx\s*\.\s*y|_id\s*\(\s*1\s*\)")
 
 
@@ -158,8 +159,9 @@ class SourceKernel:
             known = {**self.macros, **params}
             side = str(known.get(tile[1], template[1] if template else tile[1]))
             if side.isdecimal() and 0 < int(side) ** 2 <= MOST_THREADS:
-                return LaunchHints(2, (int(side), int(side)))
-        certain = axes == 2 and not _SHARED_MEMORY.search(self._body)
+                return LaunchHints(2, (int(side), int(side)), certain=tile[1] == tile[2])
+        by_element = axes == 2 and _BY_ELEMENT.search(self._body) is not None
+        certain = by_element and not _SHARED_MEMORY.search(self._body)
         return LaunchHints(axes, (256,) if axes == 1 else None, certain)
 
     def bind(

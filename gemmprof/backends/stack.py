@@ -55,6 +55,7 @@ class Stack(NamedTuple):
     imported_as: tuple[str, ...] = ()  # a file that imports one of these may be for it
     # It is also a CPU stack, so it is chosen only if this holds and no --threads is given.
     wanted: Callable[[], bool] | None = None
+    last_resort: bool = False  # tried only if a function fails on every other's arrays
     adapt: Callable[[Any], Any] = lambda function: function  # makes a bare kernel callable
     types: Callable[[Any], list[Types]] = lambda _: []
     launch_hints: Callable[[Any, Mapping[str, Any]], LaunchHints | None] = lambda *_: None

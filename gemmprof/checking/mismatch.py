@@ -39,8 +39,10 @@ def describe_mismatch(
         cause = (
             "They include NaN or infinity: an element was never set, or a read is out of bounds."
         )
+    elif not got.any():
+        cause = "The result is all zero. If it is never stored, write `C[:] = ...` or return it."
     elif not got[wrong].any():
-        cause = "They are all zero: the loops or the grid do not cover C."
+        cause = "They are all zero, as where the loops or the grid do not cover C."
     elif errors.max() < 0.1 * abs(question.alpha) and problem.K > 1:
         cause = f"They are close, but less accurate than {problem.dtype} should be."
     else:

@@ -26,7 +26,7 @@ CONSTANTS = {"None": None, "0": 0, "1": 1}
 NO_ROLE = "_"  # the argument keeps its default, or comes from --param
 ROLES = (*OPERANDS, *SIZES, *SCALARS, *LEADING_DIMENSIONS, *STRIDES, "dtype", *TUPLES, *CONSTANTS)
 CALLING = ("args", "transpose", "layout", "flat", "alpha", "beta")  # the flags that state it
-LAYOUTS = ("C", "F", "strided")
+LAYOUTS = ("C", "F", "strided", "F+strided")
 ROW_GAP = 32  # elements between the rows of a strided operand; it keeps their alignment
 
 
@@ -125,9 +125,15 @@ class Convention:
         return {name: values[role] for name, role in self.roles.items() if role in values}
 
 
+def _as_text(given: object) -> str:
+    """A flag's text, or its words as a list, with commas and no spaces."""
+    words = given if isinstance(given, list | tuple) else [given]
+    return ",".join(map(str, words)).replace(" ", "")
+
+
 def parse_args(given: str | Sequence[str]) -> list[str]:
     """The roles in the text of --args, in their own spelling."""
-    text = (given if isinstance(given, str) else ",".join(map(str, given))).replace(" ", "")
+    text = _as_text(given)
     spelling = {role.lower(): role for role in (*ROLES, NO_ROLE)}
     roles = []
     for word in re.split(r",(?![^()]*\))", text):
@@ -144,7 +150,7 @@ def parse_args(given: str | Sequence[str]) -> list[str]:
 
 
 def parse_transpose(given: str | Sequence[str]) -> tuple[str, ...]:
-    names = re.sub(r"[,\s]", "", "".join(given)).upper()
+    names = _as_text(given).replace(",", "").upper()
     if not set(names) <= set(OPERANDS):
         raise InputError(f"transpose is {given!r}.", "Give A, B or C, or several, as in A,B.")
     return tuple(name for name in OPERANDS if name in names)
@@ -152,13 +158,14 @@ def parse_transpose(given: str | Sequence[str]) -> tuple[str, ...]:
 
 def parse_layout(given: str | Mapping[str, str]) -> dict[str, str]:
     """The layout of each operand that `F`, `B=F` or `A=F,B=strided` speaks of."""
-    text = given if isinstance(given, str) else ",".join(f"{k}={v}" for k, v in given.items())
+    text = _as_text([f"{k}={v}" for k, v in given.items()] if isinstance(given, Mapping) else given)
     spelling, found = {name.lower(): name for name in LAYOUTS}, dict[str, str]()
-    for part in text.replace(" ", "").split(","):
+    for part in text.split(","):
         operand, _, layout = part.rpartition("=")
         if layout.lower() not in spelling or operand.upper() not in ("", *OPERANDS):
             raise InputError(
-                f"layout is {given!r}.", "Give C, F or strided, for all operands or as in B=F."
+                f"layout is {given!r}.",
+                "Give C, F, strided or F+strided, for all operands or as in B=F.",
             )
         found |= dict.fromkeys(operand.upper() or OPERANDS, spelling[layout.lower()])
     return dict(sorted(found.items()))

@@ -18,6 +18,7 @@ _SIZES = {
 _ANY_SIZE = re.compile(r"[dlpqrsw]|[dmns]\d|.*(?:size|dim|rows?|cols?|len|width|height|order).*")
 _TILE = re.compile(r"b[smnk]?\d?|ts?|tpb|.*(?:block|blk|tile|chunk|leaf|thresh|cutoff).*")
 _EXTRA_ARRAY = re.compile(r".*bias.*|residual")
+_SWITCH = re.compile(r"(?:has|use|is|even|add|apply|fuse)_.*|trans(?:pose)?_?[ab]")
 _STRIDE = re.compile(r"(.*)strides?(.*)|s([abc][mnk])()")
 
 
@@ -70,7 +71,7 @@ def is_extra_array(name: str) -> bool:
 
 
 def is_switch(name: str) -> bool:
-    return words(name)[:1] in (["has"], ["use"], ["is"], ["even"], ["add"], ["apply"], ["fuse"])
+    return bool(_SWITCH.fullmatch("_".join(words(name))))
 
 
 def stride(name: str) -> str | None:

@@ -60,7 +60,7 @@ def refer(kernel: Any) -> KernelRef:
         return _from_text(os.fspath(kernel))
     if not callable(kernel) and not hasattr(kernel, "fn") and not hasattr(kernel, "forward"):
         raise InputError(
-            f"A {type(kernel).__name__} is not a kernel.",
+            f"An object of type {type(kernel).__name__} is not a kernel.",
             "Give a built-in name, 'file.py:function' or a function.",
         )
     return _from_object(kernel)

@@ -1,5 +1,7 @@
 """Call a kernel by one convention on one problem, and survive whatever that does."""
 
+import contextlib
+import io
 import warnings
 from collections.abc import Callable
 from dataclasses import dataclass, replace
@@ -150,7 +152,8 @@ class Attempts(Generic[S]):
             self._operands = {key: Operands(backend, binding.problem, 0, key[2], guard)}
         self._operands[key].renew()
         bound = BoundKernel(binding, backend, self._operands[key])
-        with backend.probing(binding), warnings.catch_warnings(action="ignore"):
+        unheard = contextlib.redirect_stdout(io.StringIO())
+        with backend.probing(binding), unheard, warnings.catch_warnings(action="ignore"):
             self.probing_s += bound.run()[0]
         return Outcome(bound.verify(), result_dtype=bound.result_dtype)
 

@@ -70,15 +70,20 @@ class CallSite:
         return self.constant(given.get(name))
 
     def launch(self) -> tuple[Dims, Dims] | None:
-        """The block of `kernel[grid, block](...)`, and what each axis of its grid is divided by."""
-        shape = getattr(getattr(self.node.func, "slice", None), "elts", ())
+        """The block, and what each axis of the grid is divided by.
+
+        The launch is `kernel[grid, block](...)`, or CuPy's `kernel(grid, block, arguments)`.
+        """
+        shape = getattr(getattr(self.node.func, "slice", None), "elts", self.node.args)
         if len(shape) < 2:
             return None
         grid, sizes = (getattr(found, "elts", [found]) for found in map(self.resolved, shape[:2]))
         block = tuple(map(self.constant, sizes))
-        if len(grid) != len(block) or not all(type(size) is int and size > 0 for size in block):
+        if not all(type(size) is int and size > 0 for size in block):
             return None
-        return block, tuple(self._divisor(g) or b for g, b in zip(grid, block, strict=True))
+        return block, tuple(
+            self._divisor(g) or b for g, b in zip(grid, (*block, 1, 1), strict=False)
+        )
 
     def _divisor(self, node: ast.expr | None) -> int | None:
         for part in ast.walk(self.resolved(node) or ast.Pass()):

@@ -36,7 +36,7 @@ from .launches import default_launch, launches, own_launch
 from .roles import Reader, Roles, args_remedy, stated_roles
 from .usage import usage_of
 
-MOST_CANDIDATES = 200
+MOST_CANDIDATES = 600
 GUESSED_TILE = 32
 _PLAIN = (("alpha", 1.0), ("beta", 0.0))
 # The operands that are column-major. Flat arrays and pointers carry no order of their own.
@@ -153,15 +153,28 @@ class Candidates:
         )
 
     @cached_property
-    def all(self) -> list[Convention]:
-        stated = [stated_roles(self.kernel, self.flags["args"])] if "args" in self.flags else None
+    def _readings(self) -> list[Roles]:
+        if "args" in self.flags:
+            return [stated_roles(self.kernel, self.flags["args"])]
         other = Reader(self.kernel, self.usage, self.types, self.given, prefer_arrays=True)
-        readings = stated or [*self.reader.readings(), *other.readings()]
-        guesses = [self._guesses(roles) for roles in readings]
+        return [*self.reader.readings(), *other.readings()]
+
+    @property
+    def without_a_value(self) -> list[str]:
+        """The arguments of the likeliest reading that only the user can give."""
+        return [
+            name
+            for roles in self._readings[:1]
+            for name in self._lacking(roles)
+            if name not in self._guesses(roles)
+        ]
+
+    @cached_property
+    def all(self) -> list[Convention]:
         bases = [
             self._with_flags(Convention(roles, guessed=guessed))
-            for roles, guessed in zip(readings, guesses, strict=True)
-            if guessed.keys() == set(self._lacking(roles))
+            for roles in self._readings
+            if (guessed := self._guesses(roles)).keys() == set(self._lacking(roles))
         ]
         variants = [list(self._variants(base)) for base in bases]
         # Each reading's likeliest form comes before any reading's less likely ones.
@@ -170,7 +183,7 @@ class Candidates:
         if self.usual:
             found.insert(0 if not found or self._agrees(found[0]) else len(found), self.usual)
         if not found:
-            raise self._no_way(readings)
+            raise self._no_way()
         return list({repr(one): one for one in found}.values())
 
     def _agrees(self, first: Convention) -> bool:
@@ -212,7 +225,7 @@ class Candidates:
         for name in self._lacking(roles):
             own = [site.argument(name, positions.get(name)) for site in self._sites]
             if names.is_switch(name):
-                found[name] = False
+                found[name] = "N" if "N" in self.usage.texts else False  # BLAS's "no transpose"
             elif names.squeezed(name) in ("activation", "act"):
                 found[name] = ""
             elif values := [value for value in own if isinstance(value, bool | int | float | str)]:
@@ -228,7 +241,12 @@ class Candidates:
             base = replace(base, transpose=tuple(sorted(named)))
         ways = [False, True] if "C" in base.operands and not self.launch_hints else [False]
         forms = list(self._forms(base, arrays))
-        for form, launch, returns in itertools.product(forms, self._launches, ways):
+        # An unlikely form with an unlikely launch comes last.
+        pairs = sorted(
+            itertools.product(enumerate(forms, 1), enumerate(self._launches, 1)),
+            key=lambda pair: pair[0][0] * pair[1][0],
+        )
+        for ((_, form), (_, launch)), returns in itertools.product(pairs, ways):
             yield replace(form, launch=launch, returns=returns or "C" not in base.operands)
         if base.transpose and "transpose" not in self.flags:  # the name may mean something else
             yield replace(forms[0], transpose=(), returns="C" not in base.operands)
@@ -241,8 +259,10 @@ class Candidates:
             flat = ranks == {1}
         elif flat is None and arrays & usage.matrices:
             flat = False
-        orders = [dict.fromkeys(order, "F") for order in ORDERS]
-        layouts = [base.layout] if "layout" in self.flags else orders
+        layouts = [base.layout]
+        if set(parse_layout(self.flags.get("layout", "strided")).values()) == {"strided"}:
+            by_columns = {name: "F+strided" if name in base.layout else "F" for name in OPERANDS}
+            layouts = [base.layout | {name: by_columns[name] for name in order} for order in ORDERS]
         if self.takes_pointers:
             yield from (replace(base, layout=layout) for layout in layouts)
             return
@@ -257,10 +277,9 @@ class Candidates:
         else:
             yield from (base, batched, *(flats if flat is None else ()))
 
-    def _no_way(self, readings: list[Roles]) -> InputError:
+    def _no_way(self) -> InputError:
         name, arguments = self.kernel.name, self.kernel.positional
-        if readings:
-            lacking = [n for n in self._lacking(readings[0]) if n not in self._guesses(readings[0])]
+        if lacking := self.without_a_value:
             return InputError(
                 f"{name} has an argument '{lacking[0]}' with no default.",
                 f"Pass --param {lacking[0]}=VALUE. Or: {args_remedy(self.kernel)}",
@@ -269,7 +288,7 @@ class Candidates:
         if self.usage.returns_a_function:
             return InputError(
                 f"{name} makes a function, rather than a product.",
-                f"Call it in the name, with literal values: '{name}({listed})'.",
+                f"Write '{name}(...)', with a literal value for each of: {listed or 'nothing'}.",
             )
         return InputError(
             f"{name} takes ({listed}), and A and B cannot be found among those.",

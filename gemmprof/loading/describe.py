@@ -7,7 +7,7 @@ from .. import backends
 from ..backends.base import Binding
 from ..core import names
 from ..core.convention import NO_ROLE, OPERANDS, SIZES, Convention, layout_text
-from ..core.kernel import Kernel, describe
+from ..core.kernel import Kernel
 from .recognition import uses_a_device
 
 _LAYOUTS = {"F": "column-major", "strided": "strided", "F+strided": "column-major and strided"}
@@ -81,11 +81,16 @@ def _notes(binding: Binding, is_builtin: bool) -> list[str]:
         notes.append(f"It runs as {convention.dtype}, since it does not work in float32.")
     given = kernel.known(binding.settings.params)
     if guessed := {name: value for name, value in convention.guessed.items() if name not in given}:
-        notes.append(f"With no default to go by, it gets {describe(guessed)}.")
+        values = [f"{name}={value!r}" for name, value in guessed.items()]
+        notes.append(f"With no default to go by, it gets {', '.join(values)}.")
     if launch := convention.launch:
-        shape = f"{launch.grid(binding.problem)} blocks of {launch.block}" if launch.block else ""
+        shape = (
+            f"a grid of {launch.grid(binding.problem)} with blocks of {launch.block}"
+            if launch.block
+            else ""
+        )
         notes.append(f"It is launched as {shape}." if shape else "Its grid runs along N, then M.")
-    if stack.interpreted and stack.packages:
+    if stack.interpreted and (stack.packages or stack.last_resort):
         notes.append(f"It gets {stack.arrays}.")
     if convention.own_transfers:
         notes.append("It gets its operands on the host, so its own transfers are timed.")
@@ -102,6 +107,11 @@ def described(binding: Binding, is_builtin: bool = False) -> Convention:
     binding = replace(binding, convention=convention)
     roles, notes = roles_in_order(kernel, convention), _notes(binding, is_builtin)
     notes += filter(None, [limits_of(convention)])
+    by_keyword = [
+        f"{argument.name}={convention.roles[argument.name]}"
+        for argument in kernel.arguments
+        if argument.kind == argument.KEYWORD_ONLY and argument.name in convention.roles
+    ]
     is_plain = is_builtin or roles == list(OPERANDS)
     if is_plain and not notes:
         return convention
@@ -113,5 +123,5 @@ def described(binding: Binding, is_builtin: bool = False) -> Convention:
         argument.name if role == NO_ROLE else role.replace(",", ", ")
         for argument, role in zip(kernel.positional, roles, strict=False)
     ]
-    call = f"f({', '.join(OPERANDS if is_builtin else shown)})"
+    call = f"f({', '.join(OPERANDS if is_builtin else shown + by_keyword)})"
     return replace(convention, call=call, notes=tuple(notes), flags=flags.strip())

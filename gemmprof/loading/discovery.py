@@ -28,7 +28,7 @@ from .hints import flag_that_would_help, list_of_attempts
 from .prepare import bind, likeliest, load_case, problem_of
 from .probes import Probes
 from .recognition import is_wanted
-from .roles import args_remedy
+from .roles import other_ways_remedy
 from .script import left_something_in_doubt, may_be_for_lack_of_the_rest
 
 MOST_CONFIRMED = 4  # conventions that a probe passed, and that are tried on the problem itself
@@ -230,7 +230,8 @@ class Search(Generic[S]):
             raise StartAfreshError(replace(self.case, convention=best))
         notes = [hint] if hint else _caveats(best)
         if outcome.error:
-            notes += [] if confirmed or hint else [tried, args_remedy(self.kernel)]
+            if not (confirmed or hint):
+                notes += [tried, other_ways_remedy(bool(self.candidates.launch_hints))]
             remedy = "\n".join(filter(None, [outcome.error.remedy, *notes]))
             raise KernelError(outcome.error.cause, remedy)
         assert outcome.verdict

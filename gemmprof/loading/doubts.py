@@ -17,8 +17,8 @@ def doubt(candidates: Candidates, convention: Convention, confirmed: bool) -> st
     roles_are_stated = "args" in candidates.flags
     if fixed := _fixed_size(candidates):
         return f"It reads {fixed[0]} = {fixed[1]} from its file, so try --N {fixed[1]}."
-    if convention.guessed:
-        flags = " ".join(f"--param {name}=VALUE" for name in convention.guessed)
+    if unknown := [*convention.guessed, *([] if confirmed else candidates.without_a_value)]:
+        flags = " ".join(f"--param {name}=VALUE" for name in unknown)
         return f"Give the right values with {flags}."
     extras = [name for name, role in convention.roles.items() if role == "None"]
     if extras and not (confirmed or roles_are_stated):

@@ -35,7 +35,8 @@ def flag_that_would_help(
 
 
 def _for_accuracy(attempts: Attempts[Any], best: Convention, shapes: list[Shape]) -> str | None:
-    for shape in (one for one in shapes if attempts.outcome(best, one).inaccurate):
+    # On the largest, since a handful of elements may pass in any format.
+    for shape in [one for one in shapes if attempts.outcome(best, one).inaccurate][-1:]:
         for flag, convention in _other_dtypes(best):
             if convention.dtype != "float64" and attempts.outcome(convention, shape).right:
                 return f"If that accuracy is what it is meant to have, pass {flag}."
@@ -93,6 +94,7 @@ def list_of_attempts(attempts: Attempts[Any]) -> str:
         if block := convention.launch.block if convention.launch else ():
             words.append(f"--block {','.join(map(str, block))}")
         words += [f"--param {name}={value!r}" for name, value in convention.guessed.items()]
+        words += ["(on batches of one)"] if convention.batched else []
         kind = repr((replace(convention, layout={}, returns=False, launch=None), block))
         if not outcome.right:
             reason = textwrap.shorten(outcome.reason.removeprefix(kernel.name), 150)

@@ -9,16 +9,17 @@ from ..core.kernel import Dims
 from ..core.problem import Problem
 from .callsites import CallSite
 
-OTHER_BLOCKS = ((32, 32), (8, 8))
+OTHER_BLOCKS = (DEFAULT_BLOCK, (32, 32), (8, 8))
+ELEMENTS_EACH = (2, 4, 8)  # the side of the square of C that one thread may compute
 EXACT, GENEROUS = (("N", "M"), ("M", "N")), (("M|N", "M|N"), ("M|N|K", "M|N|K"))
 
 
 def own_launch(hints: LaunchHints, sites: list[CallSite]) -> tuple[Dims, Dims] | None:
     """The file's own block and tile, where they suit what the kernel's code implies."""
     for block, tile in filter(None, (site.launch() for site in sites)):
-        same_axes = len(block) >= hints.axes and math.prod(block[hints.axes :]) == 1
-        if same_axes and math.prod(block) <= MOST_THREADS:
-            return block[: hints.axes], tile[: hints.axes]
+        threads = block[: hints.axes]
+        if len(tile) >= hints.axes and math.prod(threads) == math.prod(block) <= MOST_THREADS:
+            return threads, tile[: hints.axes]
     return None
 
 
@@ -30,14 +31,20 @@ def launches(
         return [None, *hints.others]
     block = given or hints.block or DEFAULT_BLOCK
     shapes = [own] if own and given in (None, own[0]) else []
-    shapes.append((block, block))
-    if not (given or hints.certain):
-        shapes += [(one, one) for one in OTHER_BLOCKS if hints.axes == 2]
-        shapes += [((1,) * hints.axes,) * 2, (block, (1,) * len(block))]  # a block for each element
+    blocks = [block] if given or hints.axes == 1 else [block, *OTHER_BLOCKS]
+    shapes += [(one, one) for one in blocks]
+    if hints.axes == 2:
+        shapes += [
+            (one, (one[0] * each,) * 2)
+            for each in ELEMENTS_EACH
+            for one in dict.fromkeys(blocks[:2])
+        ]
+    if not (given or hints.certain):  # a block for each element
+        shapes += [((1,) * hints.axes,) * 2, (block, (1,) * len(block))]
     found: list[Launch | None] = []
     for threads, tile in dict.fromkeys(shapes):
         covers: tuple[tuple[str, ...], ...] = (("M*N",), ("M",), ("N",))
-        if len(threads) > 1:
+        if len(tile) > 1:
             # Blocks beyond the edge of C may still run the whole loop, so they are the last choice.
             covers = (
                 GENEROUS[:1] + EXACT + GENEROUS[1:] if problem.M == problem.N else EXACT + GENEROUS

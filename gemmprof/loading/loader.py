@@ -38,13 +38,16 @@ def load_for_stacks(reference: KernelRef, settings: Settings) -> list[Kernel]:
             function = _adapted(owner, function)
         elif not callable(function):
             raise InputError(
-                f"{reference.name} is a {type(function).__name__}, which cannot be called.",
+                f"{reference.name} is of type {type(function).__name__}, which cannot be called.",
                 "Name a function, or a class's method as Class.method.",
             )
         if named := settings.backend or spec.backend or owner:
             stacks = [named]
         else:
             stacks = recognition.stacks_for(function, settings, reference.path)
+    able = [name for name in stacks if settings.dtype in backends.stack(name).dtypes]
+    if able and able[0] != stacks[0]:
+        stacks = [name for name in able if recognition.is_wanted(name, settings)] or stacks
     return [
         Kernel(reference.name, function, spec, name, backends.stack(name).dtypes) for name in stacks
     ]

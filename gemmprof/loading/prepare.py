@@ -80,7 +80,9 @@ def bind(kernel: Kernel, case: Case, convention: Convention) -> Binding:
         )
     if convention.layout and not (convention.flat or backends.stack(kernel.backend).takes_layouts):
         arrays = backends.stack(kernel.backend).arrays
-        raise InputError(f"{arrays} have no layout.", "Leave out --layout; --transpose works.")
+        raise InputError(
+            f"It gets {arrays}, which have no layout.", "Leave out --layout; --transpose works."
+        )
     if convention.beta and "C" not in convention.operands:
         raise InputError(f"{kernel.name} takes no C for beta to scale.", "Leave out --beta.")
     with blaming(kernel.name):

@@ -43,6 +43,9 @@ class Probes:
             found, factors = replace(alike[0], square=True), (3, 3, 3)
             if is_right(found, *(max(self.odd),) * 3):
                 return found
+            for one in alike:
+                if is_right(one, side, 4 * side, 2 * side):  # it needs powers of two, say
+                    return replace(one, some_sizes_only=True)
         for tile in (2**power for power in range(1, side.bit_length())):
             more = 8 if tile < LUCKY_TILE else 0
             M, N, K = (tile * (factor + more) for factor in factors)

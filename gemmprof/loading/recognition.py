@@ -52,7 +52,9 @@ def stacks_for(function: Any, settings: Settings, file: str | None = None) -> li
         return with_numpy + others
     imported = set(script_at(Path(file)).packages.values()) if file and not others else set()
     mentioned = [name for name, one in backends.STACKS.items() if imported & {*one.imported_as}]
-    return others + with_numpy + mentioned
+    is_interpreted = not others and python and backends.STACKS[with_numpy[0]].interpreted
+    last = [name for name in used if is_interpreted and backends.STACKS[name].last_resort]
+    return others + with_numpy + mentioned + last
 
 
 def _imported_in(function: Any) -> list[str]:

@@ -34,9 +34,19 @@ def stated_roles(kernel: Kernel, text: str) -> Roles:
     found = {p.name: role for p, role in zip(arguments, roles, strict=False) if role != NO_ROLE}
     for argument in kernel.arguments:
         role = "dtype" if argument.name == "dtype" else names.scalar_role(argument.name)
+        if names.operand(argument.name) == "C" and "C" not in found.values():
+            role = "C"
         if role and argument.kind == argument.KEYWORD_ONLY and argument.default is argument.empty:
             found[argument.name] = role
     return found
+
+
+def other_ways_remedy(has_grid: bool) -> str:
+    launch = " Give its launch shape with --block and --grid." if has_grid else ""
+    return (
+        "If it expects to be called in another way, say how with --args, --transpose, --layout, "
+        f"--flat, --dtype or --backend.{launch}"
+    )
 
 
 def args_remedy(kernel: Kernel) -> str:
@@ -79,14 +89,21 @@ class Reader:
             return self.types[name].kind in ("array", "pointer")
         if names.is_extra_array(name) or name in self._parameters:
             return False
-        if argument.default not in (Parameter.empty, None, OMITTED):
+        if names.is_switch(name) and name not in usage.arrays:
+            return False
+        if not any(argument.default is one for one in (Parameter.empty, None, OMITTED)):
             return False
         if argument.default is not Parameter.empty:
             return names.operand(name) is not None or name in usage.written
         if name in usage.arrays or "ptr" in names.words(name):
             return True
         annotation = getattr(argument.annotation, "__name__", str(argument.annotation))
-        if name in usage.counts | usage.steps or annotation in ("int", "float", "bool", "str"):
+        if name in usage.counts | usage.steps | usage.divisors or annotation in (
+            "int",
+            "float",
+            "bool",
+            "str",
+        ):
             return False
         if "constexpr" in annotation or names.stride(name) is not None:
             return False

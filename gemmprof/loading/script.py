@@ -14,7 +14,7 @@ from collections.abc import Sequence
 from importlib import import_module
 from importlib.abc import MetaPathFinder
 from importlib.machinery import ModuleSpec, PathFinder, SourceFileLoader
-from importlib.util import spec_from_file_location
+from importlib.util import find_spec, spec_from_file_location
 from pathlib import Path
 from types import ModuleType
 from typing import Any, NoReturn
@@ -156,14 +156,17 @@ def may_be_for_lack_of_the_rest(error: BaseException | None) -> bool:
         return False
     if "cannot import name" in str(error):
         return True
-    in_a_library = isinstance(error, AttributeError) and isinstance(error.obj, ModuleType)
+    if isinstance(error, AttributeError) and isinstance(error.obj, ModuleType):
+        # Another import may have loaded that submodule along the way.
+        is_package = hasattr(error.obj, "__path__")
+        return is_package and find_spec(f"{error.obj.__name__}.{error.name}") is not None
     lacks_something = isinstance(
         error, NameError | KeyError | AttributeError | OSError | ImportError
     )
     lacks_something |= any(
         words in str(error) for words in ("Untyped global", "NameError", "NoneType")
     )
-    return project.in_doubt and lacks_something and not in_a_library
+    return project.in_doubt and lacks_something
 
 
 def _run(selection: Selection, namespace: dict[str, Any]) -> None:

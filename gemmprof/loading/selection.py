@@ -166,22 +166,30 @@ class Selection:
         for one in called:
             if not any(map(_is_loop, ast.walk(one.node))):
                 configured |= syntax.set_up_by(one.node, inside_functions=True)
-        packages = {package for name, package in script.packages.items() if name in self.needed}
         return (
             ANY_GLOBAL in changed
             or bool((changed & self.needed) - script.packages.keys())
-            or any(script.packages.get(name) in packages | _PROCESS for name in configured)
+            or any(script.packages.get(name) in self._packages | _PROCESS for name in configured)
         )
 
     def _imports_for_effect(self, statement: Statement) -> bool:
-        """A star, a `__future__`, or a module that is imported and then never named."""
-        if isinstance(node := statement.node, ast.ImportFrom):
-            name = node.names[0].name
-            # `from numba import cuda` is also what makes `numba.cuda` work.
-            is_spelt_out = node.module in self.needed and name in self._attributes
-            return node.module == "__future__" or name == "*" or is_spelt_out
-        assert isinstance(node, ast.Import)
-        return not node.names[0].asname and not statement.binds & self.script.readers.keys()
+        """A star, a `__future__`, a submodule, or a module that is imported and never named."""
+        node = statement.node
+        assert isinstance(node, ast.Import | ast.ImportFrom)
+        alias, module = node.names[0], getattr(node, "module", None)
+        if module == "__future__" or alias.name == "*":
+            return True
+        # `from numba import cuda` is also what makes `numba.cuda` work.
+        package, *inside = (f"{module}.{alias.name}" if module else alias.name).split(".")
+        if package in self._packages and self._attributes.intersection(inside):
+            return True
+        is_plain = isinstance(node, ast.Import) and not alias.asname
+        return is_plain and not statement.binds & self.script.readers.keys()
+
+    @property
+    def _packages(self) -> set[str]:
+        """Those that the statements kept so far use."""
+        return {package for name, package in self.script.packages.items() if name in self.needed}
 
     @property
     def _attributes(self) -> set[str]:

@@ -124,7 +124,7 @@ def _instance(kind: type, module: ModuleType | None) -> Any:
         return kind(*arguments())
     raise InputError(
         f"{kind.__name__} needs {', '.join(required)} to be made.",
-        f"Give literal values, as in '{kind.__name__}({', '.join(required)})'.",
+        f"Write '{kind.__name__}(...)', with a literal value for each.",
     )
 
 

@@ -19,6 +19,8 @@ class Usage:
     written: set[str] = field(default_factory=set)
     counts: set[str] = field(default_factory=set)  # the bounds of loops
     steps: set[str] = field(default_factory=set)  # the steps of loops
+    divisors: set[str] = field(default_factory=set)
+    texts: set[str] = field(default_factory=set)  # its string constants
     returns_a_function: bool = False
     unpacked: dict[str, int] = field(default_factory=dict)  # into how many names
 
@@ -60,6 +62,10 @@ def _note(found: Usage, node: ast.AST) -> None:
             found.arrays.add(name)
         case ast.BinOp(left, ast.MatMult(), right):
             found.arrays |= {side.id for side in (left, right) if isinstance(side, ast.Name)}
+        case ast.BinOp(_, ast.FloorDiv() | ast.Mod(), ast.Name(name)):
+            found.divisors.add(name)
+        case ast.Constant(str(text)):
+            found.texts.add(text)
         case ast.Assign([ast.Tuple(names)], ast.Name(name)):
             found.unpacked[name] = len(names)
         case ast.Call(called, arguments) if ast.unparse(called).endswith("range"):

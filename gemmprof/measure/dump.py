@@ -8,8 +8,6 @@ from importlib import import_module
 from importlib.util import find_spec
 from typing import Any
 
-import numba
-
 from .. import backends
 from ..backends.arrays import stand_ins
 from ..backends.base import Binding
@@ -25,7 +23,7 @@ from ..loading.candidates import Candidates
 from ..loading.prepare import bind, possible_stacks, prepare
 from ..worker.blame import blaming
 from ..worker.steps import step
-from .cpu.calls import intercepting
+from .cpu.calls import intercepting, with_visible_calls
 from .subject import Subject
 
 DEFAULT_CC = "9.0"
@@ -128,10 +126,8 @@ def _gpu_stages(launches: list[CompiledLaunch]) -> Capture:
 
 def _compile_for_cpu(case: Case, binding: Binding) -> list[Any]:
     """A Numba function is only compiled. A plain one must run to show what it calls."""
+    binding = with_visible_calls(binding)
     function, called = binding.kernel.function, []
-    if builder := getattr(function, "gufunc_builder", None):
-        function = _core_of(builder)
-        binding = replace(binding, kernel=replace(binding.kernel, function=function))
     direct = hasattr(function, "overloads")
 
     def note(dispatcher: Any, result: Any, arguments: tuple[Any, ...]) -> Any:
@@ -151,13 +147,6 @@ def _compile_for_cpu(case: Case, binding: Binding) -> list[Any]:
     if not called:
         raise _nothing_compiled(binding.kernel.name)
     return called
-
-
-def _core_of(builder: Any) -> Any:
-    """A gufunc's function for one product, compiled for the same types as inside the gufunc."""
-    options = {k: v for k, v in builder.targetoptions.items() if k in ("fastmath", "boundscheck")}
-    core = numba.njit([result.signature for result in builder._cres.values()] or None, **options)
-    return core(builder.py_func)
 
 
 def _nothing_compiled(name: str) -> InputError:

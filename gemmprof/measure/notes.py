@@ -41,7 +41,8 @@ def start_run(subject: Subject, verdict: Verification) -> Run:
     if gets_float16:
         run.warn("convention", f"{run.kernel} gets the weights as float16.")
     orders = {placement.column_major for placement in subject.convention.placements}
-    is_stated = subject.case.settings.layout or spec.layout or subject.convention.transpose
+    stated = f"{subject.case.settings.layout}{spec.layout}"
+    is_stated = "F" in stated or subject.convention.transpose
     if verdict.passed and len(orders) > 1 and not (is_stated or subject.case.settings.transpose):
         run.warn(
             "convention",

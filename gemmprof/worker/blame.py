@@ -57,7 +57,9 @@ def _explain(name: str, error: Exception) -> GemmprofError:
         return UnavailableError(f"{name} needs an NVIDIA GPU.", "Check `gemmprof doctor`.")
     if type(error).__module__.startswith("numba") and kind.endswith("Error"):
         return KernelError(f"{name} does not compile.\n{_compiler_message(text)}")
-    remedy = "Pass the --dtype that its signature names." if "No matching defin" in text else ""
+    remedy = (
+        "Give the --dtype and --layout of its signature." if "No matching defin" in text else ""
+    )
     message = "\n".join(text.splitlines()[:_MOST_LINES])
     return KernelError(f"{name} raised {kind}: {message}\n{_own_lines(error)}".rstrip(), remedy)
 

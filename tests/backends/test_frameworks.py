@@ -26,6 +26,7 @@ torch, jax = pytest.mark.needs("torch"), pytest.mark.needs("jax")
         ("Model(1).forward", {"layout": "F"}),
         ("Function", {"dtype": "bfloat16"}),
         ("names_no_package", {"layout": "strided"}),
+        ("in_bfloat16", {"dtype": "bfloat16"}),
         ("compiled", {}),
         ("says_its_threads", {}),
     ],
@@ -33,6 +34,13 @@ torch, jax = pytest.mark.needs("torch"), pytest.mark.needs("jax")
 def test_torch_kernels(measure, fixtures, kernel, settings):
     run = measure(f"{fixtures}/forms/with_torch.py:{kernel}", **OBLONG, **settings)
     assert run.gflops and run.backend == "torch" and "torch" in run.machine.versions
+
+
+@torch
+@pytest.mark.xdist_group("torch")
+def test_a_narrow_format_on_the_cpu_is_named_and_not_assumed(measure, fixtures):
+    run = measure(f"{fixtures}/forms/with_torch.py:in_bfloat16", 64)
+    assert run.status == "wrong" and "--dtype bfloat16" in run.verification.detail
 
 
 @torch

@@ -22,6 +22,7 @@ def needing(stack, *values):
         ("with_cuda.py:looks_its_block_up", "cuda", "float32", ""),
         ("with_cuda.py:moves_its_operands", "python", "float32", "--args A,B"),
         ("with_cuda.py:by_columns", "cupy", "float64", "--args M,N,K,C,A,B --layout F"),
+        ("with_cuda.py:two_by_two", "cupy", "float32", "--block 16,16 --grid 6,4"),
         ("with_cuda.py:reads_doubles", "cupy", "float64", "--args A,B"),
         needing("triton", "with_triton.py:turned", "triton", "tf32", "A,B,C,M,K,N,stride_am,"),
         needing("triton", "with_triton.py:half_result", "triton", "float16", "--args A,B"),

@@ -50,6 +50,9 @@ def forms(fixtures):
         ("arguments.py:Engine.multiply", "--args A,B"),
         ("arguments.py:Engine.plain", "--args A,B"),
         ("arguments.py:BY_NAME['plain']", "--args A,B"),
+        ("arguments.py:result_by_keyword", "--args A,B"),
+        ("arguments.py:on_lists", "--args A,B"),
+        ("arguments.py:with_switches", "--args _,_,A,B"),
         ("arguments.py:decorated", "--args C,A,B"),
     ],
 )
@@ -83,6 +86,24 @@ def test_limits_are_found_and_said(measure, forms):
     assert (tiled.params, tiled.convention.multiple_of) == ({"block_size": 32}, 32)
     wrong = measure(f"{forms}/arguments.py:needs_a_tile", 20, params={"block_size": 8})
     assert not wrong.gflops and "multiples of 8" in wrong.verification.detail
+
+
+def test_powers_of_two_are_not_called_squares(measure, forms):
+    found = measure(f"{forms}/arguments.py:powers_of_two", 16).convention
+    assert found.some_sizes_only and not found.square
+
+
+def test_stated_flags_leave_the_rest_to_be_found(measure, forms):
+    assert measure(f"{forms}/arguments.py:result_by_keyword", 8, args="A,B").gflops
+    run = measure(f"{forms}/arguments.py:blas", **OBLONG, layout="strided")
+    assert run.gflops and "--layout F+strided" in run.convention.flags
+
+
+def test_advice_follows_the_layout_and_sees_into_a_gufunc(forms):
+    kernel, quick = f"{forms}/arguments.py:generalised", {"reps": 2, "baseline": False}
+    for layout, order in (("C", "i, k, j"), ("F", "j, k, i")):
+        findings = gemmprof.explain(kernel, 96, layout=layout, **quick).findings
+        assert order in next(one.advice for one in findings if one.rule == "strided-access")
 
 
 def test_a_mixed_order_is_taken_with_a_warning(measure, forms):
@@ -131,11 +152,13 @@ def test_an_error_from_a_transposed_operand_names_the_flag(measure, forms):
     [
         ("mistakes.py:wrong_with_a_tile", {}, r"(?s)Tried:.*tile=32.*--param tile=VALUE"),
         ("mistakes.py:unknown_extra", {}, "--param mode=VALUE"),
+        ("arguments.py:in_parts", {}, "--param G=VALUE"),
+        ("arguments.py:in_parts", {"transpose": True}, "Give A, B or C"),
         ("arguments.py:fixed_size", {}, "try --N 24"),
         ("arguments.py:typed", {"dtype": "float32"}, "Pass --dtype float64"),
         ("arguments.py:result_first", {"args": "A,B,C,M"}, "takes 3: z, x, y"),
         ("arguments.py:b_before_a", {"beta": 1}, "takes no C"),
-        ("conventions.py:factory", {}, r"factory\(step\)"),
+        ("conventions.py:factory", {}, r"factory\(\.\.\.\).*step"),
         ("conventions.py:factory(open('x'))", {}, "Unknown function"),
         ("conventions.py:fused", {}, "bias got None"),
     ],

@@ -112,6 +112,14 @@ def test_what_cannot_be_loaded_says_why(measure, text, error, words):
         measure("own.py:f", 8)
 
 
+@pytest.mark.parametrize(
+    "line", ["from xml.dom.minidom import parse", "import xml.dom.expatbuilder as p"]
+)
+def test_a_submodule_that_another_import_loads(measure, line):
+    write("own.py", f"import xml\n{line}\nSCALE = bool(xml.dom.minidom)\n{KERNEL}{MARK}")
+    assert measure("own.py:f", 8).gflops and not Path("ran").exists()
+
+
 def test_a_module_for_annotations_may_be_missing(measure):
     text = "from task import input_t\ndef f(data: input_t):\n    a, b = data\n    return a @ b\n"
     Path("own.py").write_bytes(text.replace("\n", "\r\n").encode("utf-8-sig"))

@@ -4,8 +4,28 @@ import re
 from collections.abc import Iterator
 
 from ...core import units
+from ...core.convention import C_ORDER
 from ...core.evidence import Finding
 from ..context import Context
+
+
+def _loop_order(c: Context) -> str:
+    """The order that walks along memory, which depends on how the operands lie."""
+    placements = c.run.convention.placements if c.run.convention else C_ORDER
+    a_by_columns, b_by_columns, c_by_columns = (one.column_major for one in placements)
+    if not (b_by_columns or c_by_columns):
+        return (
+            "Make the innermost loop run along the last index. Order the loops i, k, j with "
+            "`a = A[i, k]` outside `C[i, j] += a * B[k, j]`, or transpose B first."
+        )
+    if a_by_columns and c_by_columns:
+        return (
+            "The columns of A and C are contiguous, so make the innermost loop run down one. "
+            "Order the loops j, k, i with `b = B[k, j]` outside `C[i, j] += A[i, k] * b`."
+        )
+    if b_by_columns and not a_by_columns:
+        return "A and B are both contiguous along k, so make the sum over k the innermost loop."
+    return "No loop order walks along all three operands. Copy A and B so that both run along k."
 
 
 def strided_access(c: Context) -> Iterator[Finding]:
@@ -24,8 +44,7 @@ def strided_access(c: Context) -> Iterator[Finding]:
                 f"Each step jumps {stride:,} bytes through {name}, so it uses one element of every "
                 f"cache line; {units.percent(missed)} of these {units.count(accesses)} "
                 "accesses miss L1.",
-                "Make the innermost loop run along the last index. Order the loops i, k, j with "
-                "`a = A[i, k]` outside `C[i, j] += a * B[k, j]`, or transpose B first.",
+                _loop_order(c),
             )
             break
 

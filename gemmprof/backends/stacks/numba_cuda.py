@@ -51,8 +51,8 @@ def launch_hints(function: Any, _: Mapping[str, Any] | None = None) -> LaunchHin
     axes = 2 if re.search(r"Idx\.y|grid\((?:ndim=)?[23]\)", text) else 1
     tiles = [_square_tile(one, tree) for one, tree in trees if tree] if axes == 2 else []
     tile = next(filter(None, tiles), None)
-    by_thread = "threadIdx" in text or "grid(" in text
-    certain = by_thread and (tile is not None or ("shared." not in text and axes == 2))
+    by_element = ("grid(" in text or "blockDim" in text) and "shared." not in text and axes == 2
+    certain = "local.array" not in text and (tile is not None or by_element)
     return LaunchHints(axes, tile or ((256,) if axes == 1 else None), certain)
 
 

@@ -23,4 +23,7 @@ STACK = Stack(
     types=ufunc_types,
     interpreted=True,
 )
+LISTS = STACK._replace(
+    home="list_host:ListHost", arrays="lists of rows", takes_layouts=False, last_resort=True
+)
 NUMPY = Stack("host:Host", dtypes=STACK.dtypes, types=ufunc_types, is_library=True)

@@ -1,11 +1,37 @@
 """See, and redirect, the calls that Python makes into compiled Numba functions."""
 
+import inspect
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from typing import Any
 
+import numba
 from numba.core.dispatcher import Dispatcher, OmittedArg
+
+from ...backends.base import Binding
+
+
+def with_visible_calls(binding: Binding) -> Binding:
+    """A gufunc is called from C, so its function for one product stands in, with the same types."""
+    if not (builder := getattr(binding.kernel.function, "gufunc_builder", None)):
+        return binding
+    options = {k: v for k, v in builder.targetoptions.items() if k in ("fastmath", "boundscheck")}
+    signatures = [result.signature for result in builder._cres.values()]
+    core = numba.njit(signatures or None, **options)(builder.py_func)
+    roles = dict(
+        zip(
+            inspect.signature(builder.py_func).parameters,
+            binding.convention.roles.values(),
+            strict=False,
+        )
+    )
+    kernel, convention = (
+        replace(binding.kernel, function=core),
+        replace(binding.convention, roles=roles),
+    )
+    return replace(binding, kernel=kernel, convention=convention)
 
 
 @contextmanager
@@ -35,10 +61,8 @@ def intercepting(handle: Callable[[Any, Any, tuple[Any, ...]], Any]) -> Iterator
 
 
 def _overload(function: Any, arguments: tuple[Any, ...]) -> Any:
-    from numba import types
-
     signature = tuple(
-        types.Omitted(value.value)
+        numba.types.Omitted(value.value)
         if isinstance(value, OmittedArg)
         else function.typeof_pyval(value)
         for value in arguments

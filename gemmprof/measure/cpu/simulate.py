@@ -13,7 +13,7 @@ from ...worker.steps import step
 from ..subject import Subject
 from . import tally, threads
 from .cache_model import CacheModel
-from .calls import intercepting
+from .calls import intercepting, with_visible_calls
 
 OPAQUE = "the kernel is opaque to the cache model: it runs no code that Numba compiled"
 
@@ -46,9 +46,12 @@ class Simulator:
         step(f"simulating the caches for {subject.kernel.name}", kernel=True)
         self.model.start(not settings.cold, settings.sample, subject.problem.flops, pad_every)
         threads.use(1, False)  # the trace has one writer, so prange regions run in sequence
+        visible = subject
+        if (binding := with_visible_calls(subject.binding)) is not subject.binding:
+            visible = Subject(subject.case, binding, subject.operands)
         try:
             with intercepting(self._call):
-                verdict = subject.check_again()
+                verdict = visible.check_again()
         finally:
             subject.activate()
         self.model.flush()

@@ -42,7 +42,7 @@ def gpu_summary(run: Run) -> list[tuple[str, object]]:
     rows: list[tuple[str, object]] = []
     if (seen := run.occupancy) and seen.threads:
         parts = [
-            f"{seen.blocks:,} blocks of {seen.threads}"
+            f"{units.plural(seen.blocks, 'block')} of {seen.threads}"
             if seen.blocks
             else f"blocks of {seen.threads}",
             seen.registers and f"{seen.registers} registers",
