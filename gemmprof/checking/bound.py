@@ -23,6 +23,7 @@ class BoundKernel:
         self.kernel, self.problem = binding.kernel, binding.problem
         self.convention = binding.convention
         self.result_dtype: str | None = None  # of the last result that was checked
+        self.spoilt_result = False  # the last checked call left a wrong result in a zeroed C
         self._result: Any = None
         self._call: Call | None = None
         self._round = operands.round
@@ -34,9 +35,8 @@ class BoundKernel:
     @property
     def call(self) -> Call:
         """One call on the operands as they are now. Fetch it before the clock starts."""
-        if self._call is None or (
-            self.backend.copies_operands and self._round != self.operands.round
-        ):
+        is_stale = self.backend.copies_operands and self._round != self.operands.round
+        if self._call is None or is_stale:
             self._call, self._round = self._bind(), self.operands.round
         return self._call
 
@@ -96,7 +96,7 @@ class BoundKernel:
         self.result_dtype = result.dtype.name
         beta = self.convention.beta
         with marked("verify"):
-            return verify(
+            verdict = verify(
                 self.problem,
                 *self.operands.inputs,
                 result,
@@ -105,6 +105,10 @@ class BoundKernel:
                 beta=beta,
                 before=self.operands.first_result if beta else None,
             )
+        self.spoilt_result = not (verdict.passed or self.convention.returns or beta) and bool(
+            result.any()
+        )
+        return verdict
 
     def _returned(self) -> HostArray | str:
         """What the call returned, as C; or why it is no result."""
@@ -115,9 +119,8 @@ class BoundKernel:
         shape = self.problem.shapes[2]
         as_matrix = result.shape[-2:] in (shape[-2:], shape[:-3:-1])
         flat = self.convention.flat and not as_matrix and result.size == math.prod(shape)
-        flipped = (
-            self.convention.placements[2].column_major if flat else "C" in self.convention.transpose
-        )
+        by_columns = self.convention.placements[2].column_major
+        flipped = by_columns if flat else "C" in self.convention.transpose
         wanted = (*shape[:-2], shape[-1], shape[-2]) if flipped else shape
         if not flat and result.shape not in (wanted, (1, *wanted)):
             return f"It returns an array of shape {result.shape}, not {wanted}."

@@ -128,7 +128,10 @@ def documented(function: F) -> F:
     more = [] if get_args(rest.annotation) else [rest]
     function.__signature__ = signature.replace(parameters=[*own, *shown, *more])  # type: ignore[attr-defined]
     lines = [
-        textwrap.fill(f"{name}: {meanings()[name]}", 88, subsequent_indent="    ") for name in names
+        textwrap.fill(
+            f"{name}: {meanings()[name]}", 88, subsequent_indent="    ", break_on_hyphens=False
+        )
+        for name in names
     ]
     listing = textwrap.indent("\n".join(lines), "    ")
     function.__doc__ = f"{inspect.getdoc(function)}\n\nKeyword Args:\n{listing}"

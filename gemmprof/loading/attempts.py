@@ -27,6 +27,7 @@ OVERHANG = 128  # rows and columns by which a tile may reach past the edge
 
 
 class Checkable(Protocol):
+    spoilt_result: bool
     result_dtype: str | None
 
     def first_check(self) -> Verification: ...
@@ -42,6 +43,7 @@ class Outcome:
     verdict: Verification | None = None
     error: GemmprofError | None = None
     result_dtype: str | None = None
+    spoilt_result: bool = False
 
     @property
     def right(self) -> bool:
@@ -142,7 +144,7 @@ class Attempts(Generic[S]):
     def _in_full(self, binding: Binding) -> Outcome:
         self.latest = None  # its memory may be needed
         self.latest = subject = self._make(binding)
-        return Outcome(subject.first_check(), result_dtype=subject.result_dtype)
+        return Outcome(subject.first_check(), None, subject.result_dtype, subject.spoilt_result)
 
     def _probe(self, binding: Binding, backend: Backend) -> Outcome:
         steps.step(f"trying ways to call {binding.kernel.name}", kernel=True)
@@ -155,7 +157,7 @@ class Attempts(Generic[S]):
         unheard = contextlib.redirect_stdout(io.StringIO())
         with backend.probing(binding), unheard, warnings.catch_warnings(action="ignore"):
             self.probing_s += bound.run()[0]
-        return Outcome(bound.verify(), result_dtype=bound.result_dtype)
+        return Outcome(bound.verify(), None, bound.result_dtype, bound.spoilt_result)
 
 
 def _guard_bytes(problem: Problem) -> int:

@@ -68,12 +68,7 @@ class Candidates:
                 f"gemmprof checks products in {', '.join(possible)}: add such a signature.",
             )
         wanted = self.case.settings.dtype
-        if (
-            wanted
-            and declared
-            and wanted in possible
-            and self.problem.format.storage not in allowed
-        ):
+        if declared and wanted in possible and self.problem.format.storage not in allowed:
             raise InputError(
                 f"{self.kernel.name} takes {allowed[0]} arrays.", f"Pass --dtype {allowed[0]}."
             )
@@ -114,16 +109,11 @@ class Candidates:
         if "args" in self.flags or len(self.kernel.positional) < 2:
             return None
         usual = self.kernel.usual_convention(self.case.settings.params)
-        unscaled = all(
-            self.flags.get(name, usual_value) == usual_value for name, usual_value in _PLAIN
-        )
-        if self._lacking(usual.roles) or (not unscaled and self._scales):
+        is_scaled = any(self.flags.get(name, plain) != plain for name, plain in _PLAIN)
+        takes_factors = any(names.scalar_role(p.name) in SCALARS for p in self.kernel.arguments)
+        if self._lacking(usual.roles) or (is_scaled and takes_factors):
             return None
         return self._with_flags(usual)
-
-    @property
-    def _scales(self) -> bool:
-        return any(names.scalar_role(p.name) in SCALARS for p in self.kernel.arguments)
 
     def _lacking(self, roles: Roles) -> list[str]:
         spec = self.kernel.spec
@@ -195,12 +185,8 @@ class Candidates:
             for name, role in first.roles.items()
             if name in self.usual.roles or defaults[name] in (Parameter.empty, None)
         }
-        same = (first.transpose, first.flat, first.batched) == (
-            self.usual.transpose,
-            self.usual.flat,
-            False,
-        )
-        return same and roles == self.usual.roles
+        same_arrays = (first.transpose, first.flat) == (self.usual.transpose, self.usual.flat)
+        return same_arrays and not first.batched and roles == self.usual.roles
 
     @property
     def needs_no_probe(self) -> bool:

@@ -13,6 +13,7 @@ from typing import Generic
 from .. import backends
 from ..backends.base import Binding
 from ..backends.reach import names_in, python_function, reachable
+from ..core import names
 from ..core.convention import SIZES, Convention
 from ..core.errors import GemmprofError, InputError, KernelError, StartAfreshError, UnavailableError
 from ..core.kernel import Kernel
@@ -174,7 +175,8 @@ class Search(Generic[S]):
             right: list[Convention] = []
             for shape in self.shapes if self._is_worth_trying(family[0]) else ():
                 for alike in self._by_call(family, shape):
-                    if alike[0].returns and replace(alike[0], returns=False) in right:
+                    writes = self._writes_its_result or any(not one.returns for one in right)
+                    if alike[0].returns and writes:
                         continue
                     if not (found := self._right(alike[0], shape)):
                         continue
@@ -187,6 +189,16 @@ class Search(Generic[S]):
                     yield found
                 if right:
                     return
+
+    @property
+    def _writes_its_result(self) -> bool:
+        """It fills an argument that is named like C, so what it returns cannot make up for that."""
+        return any(
+            outcome.spoilt_result and convention.roles.get(name) == "C"
+            for convention, outcome in self.attempts.ran
+            for name in convention.roles
+            if names.operand(name) == "C"
+        )
 
     def _by_call(self, candidates: list[Convention], shape: Shape | None) -> list[list[Convention]]:
         """Candidates in groups that make the very same call on this shape."""

@@ -120,6 +120,7 @@ def test_a_mixed_order_is_taken_with_a_warning(measure, forms):
         ("ignores_beta", {"alpha": 2, "beta": 0.5}, "missing beta times C"),
         ("rounds_its_result", {}, "pass --dtype float16"),
         ("wrong_in_float32", {}, "twice the right result"),
+        ("wrong_into_out", {}, "without its first term"),
         ("loses_digits", {}, "pass --error-growth"),
         ("wrong_with_a_tile", {"params": {"tile": 4}}, "without its last term"),
     ],
