@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from ..core.convention import SCALARS, TUPLES, Convention
 from ..core.errors import GemmprofError, missing_extra
-from ..core.kernel import Kernel, Params
+from ..core.kernel import Kernel, Params, as_argument
 from ..core.machine import Gpu
 from ..core.problem import Problem
 from ..core.settings import Settings
@@ -47,7 +47,8 @@ class Binding:
     @cached_property
     def keywords(self) -> dict[str, Any]:
         """Every argument that has a value and is no array."""
-        return self.convention.scalars(self.problem) | self.params
+        params = {name: as_argument(value) for name, value in self.params.items()}
+        return self.convention.scalars(self.problem) | params
 
     @property
     def takes_batches(self) -> bool:

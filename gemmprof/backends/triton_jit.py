@@ -12,6 +12,7 @@ from ..core.convention import OPERANDS, Convention, Launch
 from ..core.errors import InputError
 from ..core.kernel import Dims
 from ..core.problem import Problem
+from ..core.signatures import arguments_of
 from .base import Binding, Call
 from .stack import LaunchHints
 from .stacks.triton import is_triton_kernel
@@ -35,7 +36,7 @@ class BareKernel:
             tuned |= set(getattr(inner, "values", ()))  # triton.heuristics
             inner = inner.fn
         self.py_func = inner
-        own = list(inspect.signature(inner).parameters.values())
+        own = arguments_of(inner)
         options = [
             Parameter(name, Parameter.KEYWORD_ONLY, default=default)
             for name, default in (("num_warps", 4), ("num_stages", 3))

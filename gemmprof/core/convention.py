@@ -85,10 +85,16 @@ class Convention:
     multiple_of: int | None = None
     some_sizes_only: bool = False  # it failed one, and follows neither pattern
 
+    wrong_when_scaled: bool = False  # it takes alpha or beta, and failed a trial with other values
+
+    file_extent: int = 0  # how much of its file it needs run; see `loading.script`
+    other_stacks: tuple[str, ...] = ()  # its file's, on whose arrays it may be meant to work
+
     # In words, once it is settled. These are empty for f(A, B, C) on C-ordered matrices.
     call: str = ""
     notes: tuple[str, ...] = ()
     flags: str = ""
+    loaded: str | None = None  # what of its file was run, if not what an import would run
 
     @property
     def operands(self) -> list[str]:

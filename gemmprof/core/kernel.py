@@ -1,5 +1,7 @@
 """The kernel contract, the same for the built-in ladder and for users' files."""
 
+import ast
+import contextlib
 import inspect
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -231,6 +233,14 @@ def __getattr__(name: str) -> Any:
 
 def describe(params: Mapping[str, Value]) -> str:
     return " ".join(f"{name}={value}" for name, value in params.items())
+
+
+def as_argument(value: Value) -> Any:
+    """A parameter as the kernel gets it. Runs hold a tuple or a list as its text."""
+    if isinstance(value, str) and value[:1] + value[-1:] in ("()", "[]"):
+        with contextlib.suppress(ValueError, SyntaxError):
+            return ast.literal_eval(value)
+    return value
 
 
 def parse_value(text: str) -> Value:

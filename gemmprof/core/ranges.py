@@ -7,13 +7,14 @@ from .errors import InputError
 from .kernel import Value, parse_value
 
 MOST_VALUES = 100_000
+_COMMA = re.compile(r",(?![^()]{0,200}\))")  # one inside a tuple belongs to it
 _RANGE = re.compile(r"(-?\d{1,18})\.\.(-?\d{1,18})(?::([x*+]?)(\d{1,18}))?", re.I)
 
 
 def values(given: Any) -> list[Any]:
     """One value, several, or text that lists them, as a list with no repeats."""
     if isinstance(given, str):
-        found: list[Any] = [value for part in given.split(",") for value in _part(part.strip())]
+        found: list[Any] = [value for part in _COMMA.split(given) for value in _part(part.strip())]
     elif (
         hasattr(given, "__len__")
         and getattr(given, "ndim", None) != 0

@@ -105,6 +105,7 @@ class Settings:
             object.__setattr__(self, name, value)
         # NumPy scalars become plain numbers, and "numpy.float32" its name.
         plain = {k: v.item() if hasattr(v, "item") else v for k, v in self.params.items()}
+        plain |= {k: str(v) for k, v in plain.items() if isinstance(v, tuple | list)}
         object.__setattr__(self, "params", plain)
         if self.dtype is not None:
             name = str(getattr(self.dtype, "__name__", self.dtype)).lower()

@@ -106,7 +106,13 @@ class Attempts(Generic[S]):
 
     @staticmethod
     def key(convention: Convention, shape: Shape | None) -> str:
-        bare = replace(convention, square=False, multiple_of=None, some_sizes_only=False)
+        bare = replace(
+            convention,
+            square=False,
+            multiple_of=None,
+            some_sizes_only=False,
+            wrong_when_scaled=False,
+        )
         return digest([repr(bare), shape])
 
     def outcome(self, convention: Convention, shape: Shape | None) -> Outcome:

@@ -34,7 +34,7 @@ from .callsites import CallSite, call_sites
 from .imports import script_at
 from .launches import default_launch, launches, own_launch
 from .roles import Reader, Roles, args_remedy, stated_roles
-from .usage import usage_of
+from .usage import LARGER_THAN_A_TILE, fixed_sizes, usage_of
 
 MOST_CANDIDATES = 600
 GUESSED_TILE = 32
@@ -200,7 +200,18 @@ class Candidates:
         """Nothing ties it to the size that was asked for."""
         sized = any(role in SIZES and n in self.given for n, role in self.all[0].roles.items())
         tied = self.case.settings.grid or self.problem.format.weight_bits
-        return not (sized or tied)
+        is_large = any(size >= LARGER_THAN_A_TILE for size in self._fixed_sizes.values())
+        return not (sized or tied or is_large)
+
+    @cached_property
+    def _fixed_sizes(self) -> dict[str, int]:
+        return fixed_sizes(self.kernel.function, self.usage)
+
+    @property
+    def fixed_size(self) -> tuple[str, int] | None:
+        """A size that it reads from its file, and that is none of this problem's."""
+        own = (self.problem.M, self.problem.N, self.problem.K)
+        return next((item for item in self._fixed_sizes.items() if item[1] not in own), None)
 
     def _guesses(self, roles: Roles) -> Params:
         """For arguments with no default: off for an extra, and else the file's own value."""

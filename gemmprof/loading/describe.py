@@ -6,10 +6,12 @@ from dataclasses import replace
 from .. import backends
 from ..backends.base import Binding
 from ..core import names
-from ..core.convention import NO_ROLE, OPERANDS, SIZES, Convention, layout_text
+from ..core.convention import NO_ROLE, OPERANDS, SCALARS, SIZES, Convention, layout_text
 from ..core.kernel import Kernel
 from .recognition import uses_a_device
+from .script import what_was_run
 
+_SIDES = {"M": "the number of rows of C", "N": "the number of columns of C"}
 _LAYOUTS = {"F": "column-major", "strided": "strided", "F+strided": "column-major and strided"}
 
 
@@ -68,6 +70,11 @@ def _notes(binding: Binding, is_builtin: bool) -> list[str]:
         notes.append(f"It is checked as C = {convention.alpha:g}·A·B + {convention.beta:g}·C.")
     if is_builtin:
         return notes
+    if (convention.alpha, convention.beta) == (1, 0) and {*SCALARS} & {*convention.roles.values()}:
+        notes.append("It is measured with alpha = 1 and beta = 0.")
+    for name, role in convention.roles.items():
+        if role in OPERANDS and names.says_transposed(name) and role not in convention.transpose:
+            notes.append(f"{name} is not transposed, whatever its name says.")
     turned = [
         f"{name} is {'the length of the sums' if role == 'K' else _SIDES[role]}"
         for name, role in convention.roles.items()
@@ -94,16 +101,19 @@ def _notes(binding: Binding, is_builtin: bool) -> list[str]:
         notes.append(f"It gets {stack.arrays}.")
     if convention.own_transfers:
         notes.append("It gets its operands on the host, so its own transfers are timed.")
+    elif convention.other_stacks:
+        flags = " or ".join(f"--backend {name}" for name in convention.other_stacks)
+        notes.append(
+            f"It gets {stack.arrays}; for those of its file's other imports, pass {flags}."
+        )
     return notes
-
-
-_SIDES = {"M": "the number of rows of C", "N": "the number of columns of C"}
 
 
 def described(binding: Binding, is_builtin: bool = False) -> Convention:
     kernel, on_host = binding.kernel, backends.stack(binding.kernel.backend).memory == "host"
     moves_data = on_host and not is_builtin and uses_a_device(kernel.function)
-    convention = replace(binding.convention, own_transfers=moves_data)
+    loaded = None if is_builtin else what_was_run(binding.settings.whole_file)
+    convention = replace(binding.convention, own_transfers=moves_data, loaded=loaded)
     binding = replace(binding, convention=convention)
     roles, notes = roles_in_order(kernel, convention), _notes(binding, is_builtin)
     notes += filter(None, [limits_of(convention)])

@@ -30,7 +30,7 @@ from .prepare import bind, likeliest, load_case, problem_of
 from .probes import Probes
 from .recognition import is_wanted
 from .roles import other_ways_remedy
-from .script import left_something_in_doubt, may_be_for_lack_of_the_rest
+from .script import current_extent, may_be_for_lack_of_the_rest, what_was_run
 
 MOST_CONFIRMED = 4  # conventions that a probe passed, and that are tried on the problem itself
 MOST_UNCONFIRMED = 3
@@ -48,21 +48,26 @@ def discover(case: Case, make: Callable[[Binding], S]) -> tuple[S, Verification]
         verdict = subject.first_check()
         subject.settle(binding.convention)
         if not verdict.passed:
-            verdict.detail = " ".join([verdict.detail or "", *_caveats(binding.convention)])
+            verdict.detail = " ".join(filter(None, [verdict.detail, limits_of(binding.convention)]))
         return subject, verdict
-    search = Search(case, kernels, make)
-    try:
-        return search.run()
-    except KernelError as error:
-        causes = [one.error.__cause__ for one in search.attempts.outcomes if one.error][:1]
-        if search.attempts.ran or not any(map(may_be_for_lack_of_the_rest, causes)):
-            raise
-        whole = case.but(whole_file=True)
+    first_error = None
+    while True:
+        search = Search(case, kernels, make)
         try:
-            kernels = load_case(whole)
+            return search.run()
+        except KernelError as error:
+            first_error = first_error or error
+            causes = [one.error.__cause__ for one in search.attempts.outcomes if one.error][:1]
+            if (
+                search.attempts.ran
+                or not case.kernel.path
+                or not any(map(may_be_for_lack_of_the_rest, causes))
+            ):
+                raise
+        try:
+            kernels = load_case(case, current_extent() + 1)
         except GemmprofError:  # the demo's own failure is not the news
-            raise error from None
-    return Search(whole, kernels, make).run()
+            raise first_error from None
 
 
 class Search(Generic[S]):
@@ -99,11 +104,28 @@ class Search(Generic[S]):
         overran = convention.returns and any(one.rubbish for one in self.attempts.outcomes)
         if overran and backends.stack(convention.stack).instrumented:
             # Compiled code may have written past an array of its own, where we have no guard.
-            raise StartAfreshError(replace(self.case, convention=convention))
+            raise self._afresh_with(convention)
         outcome, subject = self.attempts.outcome(convention, None), self.attempts.latest
         assert subject and outcome.verdict
-        subject.settle(convention, self.attempts.probing_s)
+        subject.settle(self._in_full(convention), self.attempts.probing_s)
         return subject, outcome.verdict
+
+    def _in_full(self, convention: Convention) -> Convention:
+        """With all that another worker needs to load the kernel, and that the screen says."""
+        is_first_choice = convention.stack == self.kernel.backend
+        stack = self.candidates.stack
+        names_no_stack = is_first_choice and stack.interpreted and not stack.packages
+        others = [kernel.backend for kernel in self.kernels[1:]] if names_no_stack else []
+        return replace(
+            convention,
+            file_extent=current_extent(),
+            other_stacks=tuple(
+                n for n in others if backends.stack(n).packages and not backends.obstacle(n)
+            ),
+        )
+
+    def _afresh_with(self, convention: Convention) -> StartAfreshError:
+        return StartAfreshError(replace(self.case, convention=self._in_full(convention)))
 
     def _right(self, convention: Convention, shape: Shape | None) -> Convention | None:
         """The convention if it is right; or the same in a narrower format, if that is its fault."""
@@ -119,7 +141,7 @@ class Search(Generic[S]):
 
     def _narrower(self, convention: Convention, outcome: Outcome) -> list[str]:
         """Only on tensor cores, and in 16 bits only where the kernel's result or code says so."""
-        order = [outcome.result_dtype, *self._formats_named, "tf32"]
+        order = [outcome.result_dtype, "tf32", *self._formats_named]
         allowed = backends.stack(convention.stack).narrower
         return [dtype for dtype in dict.fromkeys(order) if dtype and dtype in allowed]
 
@@ -130,15 +152,15 @@ class Search(Generic[S]):
         used = {name for code in own for name in names_in(code)}
         return [dtype for dtype, spellings in _SPELLINGS.items() if spellings & used]
 
+    @cached_property
+    def _other_stacks(self) -> list[str]:
+        names = [kernel.backend for kernel in self.kernels[1:]]
+        return [n for n in names if not backends.obstacle(n) and is_wanted(n, self.case.settings)]
+
     def _setups(self) -> Iterator[tuple[str, str | None]]:
         """Each stack and dtype that it may need: other stacks first, since those are cheaper."""
         yield self.kernel.backend, self.first.dtype
-        stacks = [
-            kernel.backend
-            for kernel in self.kernels[1:]
-            if not backends.obstacle(kernel.backend)
-            and is_wanted(kernel.backend, self.case.settings)
-        ]
+        stacks = self._other_stacks
         yield from ((stack, self.first.dtype) for stack in stacks)
         others = [] if self.case.settings.dtype else self.candidates.dtypes[1:]
         others.sort(key=lambda dtype: dtype not in self._formats_named)
@@ -186,9 +208,18 @@ class Search(Generic[S]):
                             replace(found, roles=one.roles, launch=one.launch) for one in alike
                         ]
                         found = self.probes.with_limits(self.attempts, alike)
-                    yield found
+                    yield replace(found, wrong_when_scaled=self._fails_scaled(found, shape))
                 if right:
                     return
+
+    def _fails_scaled(self, convention: Convention, shape: Shape) -> bool:
+        """With alpha = 1 and beta = 0, a kernel that mishandles them is right."""
+        roles = [
+            role for name, role in convention.roles.items() if name not in self.candidates.given
+        ]
+        alpha = 1.5 if "alpha" in roles else convention.alpha
+        beta = 0.5 if "beta" in roles and "C" in convention.operands else convention.beta
+        return not self.attempts.outcome(replace(convention, alpha=alpha, beta=beta), shape).right
 
     @property
     def _writes_its_result(self) -> bool:
@@ -217,6 +248,8 @@ class Search(Generic[S]):
         groups = self._by_call(self.candidates.all, None)[: MOST_UNCONFIRMED if is_open else 1]
         setup = self.attempts.ran[0][0] if self.attempts.ran else self.first
         found = [replace(alike[0], stack=setup.stack, dtype=setup.dtype) for alike in groups]
+        if setup.batched:  # only that form ran at all
+            found.insert(0, setup)
         return [*found, *filter(None, [self.candidates.usual])]
 
     def _failed(self, confirmed: list[Convention]) -> tuple[S, Verification]:
@@ -239,22 +272,16 @@ class Search(Generic[S]):
             raise InputError(f"No way to call {name} gave the product.\n{tried}", limits + remedy)
         if confirmed and not hint and not self.attempts.came_first(best):
             # It may have kept something from the small problems, which would be our doing.
-            raise StartAfreshError(replace(self.case, convention=best))
-        notes = [hint] if hint else _caveats(best)
+            raise self._afresh_with(best)
+        notes = list(filter(None, [hint or limits_of(best)]))
         if outcome.error:
             if not (confirmed or hint):
                 notes += [tried, other_ways_remedy(bool(self.candidates.launch_hints))]
+            if loaded := what_was_run(self.case.settings.whole_file):
+                notes.append(f"It was loaded {loaded}.")
             remedy = "\n".join(filter(None, [outcome.error.remedy, *notes]))
             raise KernelError(outcome.error.cause, remedy)
         assert outcome.verdict
         subject = self.attempts.unchecked(best)
-        subject.settle(best)
+        subject.settle(self._in_full(best))
         return subject, replace(outcome.verdict, detail=" ".join([outcome.reason, *notes]))
-
-
-def _caveats(convention: Convention) -> list[str]:
-    """What may explain a failure."""
-    caveats = [limits] if (limits := limits_of(convention)) else []
-    if left_something_in_doubt():
-        caveats.append("Only what it needs was run of its file; --whole-file runs the rest.")
-    return caveats

@@ -30,7 +30,7 @@ def flag_that_would_help(
         excuses += _other_dtypes(best)
     for flag, convention in excuses:
         if any(attempts.outcome(convention, shape).right for shape in shapes):
-            return f"If that is what it is meant to compute, pass {flag}."
+            return f"It is right under another convention; if that one is meant, pass {flag}."
     return None
 
 
@@ -94,7 +94,7 @@ def list_of_attempts(attempts: Attempts[Any]) -> str:
         if block := convention.launch.block if convention.launch else ():
             words.append(f"--block {','.join(map(str, block))}")
         words += [f"--param {name}={value!r}" for name, value in convention.guessed.items()]
-        words += ["(on batches of one)"] if convention.batched else []
+        words += ["(on batches)"] if convention.batched else []
         kind = repr((replace(convention, layout={}, returns=False, launch=None), block))
         if not outcome.right:
             reason = textwrap.shorten(outcome.reason.removeprefix(kernel.name), 150)

@@ -8,7 +8,7 @@ from functools import cache
 from pathlib import Path
 
 from ..core.places import is_installed
-from .selection import Script, Selection
+from .selection import ALL_BUT_THE_DEMO, Script, Selection
 
 LEVELS_UP = 5  # how far above a file the root of its project is looked for
 
@@ -23,6 +23,9 @@ script_at = cache(Script)
 class Plan:
     wanted: dict[Path, set[str] | None] = field(default_factory=dict)  # None: all of the file
     roots: dict[str, Path] = field(default_factory=dict)  # the folder of each top-level name
+    # Of modules that were not found, which an edit of sys.path may yet bring within reach.
+    elsewhere: dict[str, set[str] | None] = field(default_factory=dict)
+    widened: bool = False  # every file runs as far as its demo
 
 
 def package_folders(script: Script) -> list[Path]:
@@ -61,7 +64,7 @@ class Planner:
         if path.is_dir() or is_installed(str(path)):
             return
         before = self.plan.wanted.get(path, set())
-        merged = None if before is None or names is None else before | names
+        merged = _union(before, _union(names, {ALL_BUT_THE_DEMO} if self.plan.widened else set()))
         if path in self.plan.wanted and merged == before:
             return
         self.plan.wanted[path] = merged
@@ -90,25 +93,23 @@ class Planner:
         base = (
             file.parents[level - 1] if level else self._root(parts, alias.name if is_from else "")
         )
-        if base is None or (target := _module_in(base, parts)) is None:
-            return
-        for length in range(len(parts) + 1):
-            if package := (length or level) and _module_in(base, parts[:length]):
-                self._want_or_fail_later(package, set())
+        as_written = alias.asname or alias.name
+        passed_on = exported is None or as_written in exported
+        attributes = None if passed_on else _attributes_of(as_written, nodes)
+        names = {alias.name} if is_from else attributes
         if alias.name == "*":
-            named = {part.id for part in nodes if isinstance(part, ast.Name)}
-            self._want_or_fail_later(target, None if exported is None else named | exported)
+            names = _union(exported, {part.id for part in nodes if isinstance(part, ast.Name)})
+        if base is None or (target := _module_in(base, parts)) is None:
+            self.plan.elsewhere[module] = _union(self.plan.elsewhere.get(module, set()), names)
             return
-        if is_from:
-            self._want_or_fail_later(target, {alias.name})
-            inner = _module_in(base, [*parts, alias.name])
-            if inner is None or not (target.is_dir() or target.name == "__init__.py"):
-                return
-            target = inner
-        spelt_as = alias.asname or alias.name
-        passed_on = exported is None or spelt_as in exported
-        self._want_or_fail_later(target, None if passed_on else _attributes_of(spelt_as, nodes))
-        if "." in spelt_as and (top := _module_in(base, parts[:1])):
+        for length in range(0 if level else 1, len(parts)):
+            if package := _module_in(base, parts[:length]):
+                self._want_or_fail_later(package, set())
+        self._want_or_fail_later(target, names)
+        is_package = target.is_dir() or target.name == "__init__.py"
+        if is_from and is_package and (submodule := _module_in(base, [*parts, alias.name])):
+            self._want_or_fail_later(submodule, attributes)
+        if "." in as_written and (top := _module_in(base, parts[:1])):
             self._want_or_fail_later(top, _attributes_of(parts[0], nodes))
 
     def _want_or_fail_later(self, path: Path, names: set[str] | None) -> None:
@@ -128,6 +129,10 @@ class Planner:
             if found and found.is_file():
                 return self.plan.roots.setdefault(parts[0], folder)
         return None
+
+
+def _union(one: set[str] | None, other: set[str] | None) -> set[str] | None:
+    return None if one is None or other is None else one | other
 
 
 def _attributes_of(module: str, nodes: list[ast.AST]) -> set[str] | None:

@@ -18,7 +18,7 @@ from ..readers.text import read_text
 from ..worker.blame import blaming
 from . import recognition, target
 from .imports import script_at
-from .script import import_script
+from .script import NEEDED, WHOLE, import_script
 
 LARGEST_SOURCE = 1 << 20
 
@@ -27,12 +27,12 @@ def load(reference: KernelRef, backend: str | None = None) -> Kernel:
     return load_for_stacks(reference, Settings(backend=backend))[0]
 
 
-def load_for_stacks(reference: KernelRef, settings: Settings) -> list[Kernel]:
+def load_for_stacks(reference: KernelRef, settings: Settings, extent: int = NEEDED) -> list[Kernel]:
     """The kernel, once for each stack that it may be for, the likeliest first."""
     if settings.backend and settings.backend not in backends.STACKS:
         raise unknown("backend", settings.backend, backends.STACKS)
     with blaming(reference.name):
-        function = _function(reference, settings.whole_file)
+        function = _function(reference, WHOLE if settings.whole_file else extent)
         spec = getattr(function, "__gemmprof__", None) or Spec()
         if owner := recognition.owner(function):
             function = _adapted(owner, function)
@@ -64,7 +64,7 @@ def _adapted(stack: str, function: Any) -> Any:
 
 
 @cache
-def _function(reference: KernelRef, whole_file: bool) -> Any:
+def _function(reference: KernelRef, extent: int) -> Any:
     if entry := reference.builtin:
         return getattr(import_module(entry.module), entry.function)
     sys.path += [folder for folder in reference.search_path if folder not in sys.path]
@@ -84,7 +84,7 @@ def _function(reference: KernelRef, whole_file: bool) -> Any:
             return SourceKernel(read_text(path, LARGEST_SOURCE), reference.function, str(path))
         script = script_at(path)
         named = target.parse_target(reference.function or target.only_kernel(script, reference))
-        module = import_script(path, None if whole_file else target.names_needed(named, script))
+        module = import_script(path, target.names_needed(named, script), extent)
         where, choices = path.name, target.own_kernels(script)
     choices = choices or [name for name in vars(module) if not name.startswith("_")][:5000]
     return target.as_callable(target.evaluate(named, module, where, choices), module)

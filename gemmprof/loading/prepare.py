@@ -19,6 +19,7 @@ from ..worker.blame import blaming
 from ..worker.steps import step
 from .candidates import Candidates
 from .loader import load_for_stacks
+from .script import NEEDED
 
 start_backend = cache(backends.start)
 
@@ -31,7 +32,7 @@ def possible_stacks(reference: KernelRef) -> dict[str, Stack]:
     return {name: stack for name, stack in backends.STACKS.items() if stack.mention in text}
 
 
-def load_case(case: Case) -> list[Kernel]:
+def load_case(case: Case, extent: int = NEEDED) -> list[Kernel]:
     """The kernel for each stack that it may be for; for one, once that is settled."""
     hooks.install()
     for name, stack in possible_stacks(case.kernel).items():
@@ -42,7 +43,8 @@ def load_case(case: Case) -> list[Kernel]:
                 start_backend(name, case.settings.device)
     step(f"loading {case.kernel.name}", kernel=True)
     settled = case.convention.stack if case.convention else case.settings.backend
-    return load_for_stacks(case.kernel, replace(case.settings, backend=settled))
+    extent = case.convention.file_extent if case.convention else extent
+    return load_for_stacks(case.kernel, replace(case.settings, backend=settled), extent)
 
 
 def problem_of(kernel: Kernel, case: Case) -> Problem:

@@ -98,11 +98,15 @@ class Reader:
         if name in usage.arrays or "ptr" in names.words(name):
             return True
         annotation = getattr(argument.annotation, "__name__", str(argument.annotation))
-        if name in usage.counts | usage.steps | usage.divisors or annotation in (
-            "int",
-            "float",
-            "bool",
-            "str",
+        if (
+            name in usage.counts | usage.steps | usage.divisors | usage.unpacked.keys()
+            or annotation
+            in (
+                "int",
+                "float",
+                "bool",
+                "str",
+            )
         ):
             return False
         if "constexpr" in annotation or names.stride(name) is not None:

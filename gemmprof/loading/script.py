@@ -9,6 +9,7 @@ import __future__
 import ast
 import copy
 import linecache
+import re
 import sys
 from collections.abc import Sequence
 from importlib import import_module
@@ -20,9 +21,14 @@ from types import ModuleType
 from typing import Any, NoReturn
 
 from ..core.errors import InputError
+from ..core.places import is_installed
 from .imports import TAKEN_NAMES, Plan, Planner, package_folders, script_at
 from .selection import Script, Selection
 from .statements import Statement, is_main_guard
+
+# How much of a file is run. Each step is taken only when the one before it fails for lack of more.
+NEEDED, UP_TO_THE_DEMO, WHOLE = range(3)
+MOST_LINES_NAMED = 4
 
 
 class _Project(MetaPathFinder):
@@ -30,7 +36,8 @@ class _Project(MetaPathFinder):
 
     def __init__(self, file: Path) -> None:
         self.file, self.plan = file, Plan()
-        self.in_doubt = False  # something that was left out may have mattered
+        self.extent = NEEDED
+        self.left_out: dict[Path, list[Statement]] = {}
         self._loaded: list[str] = []
         self._places: dict[str, Path] = {}
         folders = package_folders(script_at(file))
@@ -47,16 +54,17 @@ class _Project(MetaPathFinder):
         sys.meta_path[:] = [self, *sys.meta_path, _Ancestors(self.plan)]
         sys.argv, sys.dont_write_bytecode = [str(file)], True
 
-    def load(self, names: set[str] | None) -> ModuleType:
-        before = dict(self.plan.wanted)
+    def load(self, names: set[str]) -> ModuleType:
+        before, self.plan.widened = dict(self.plan.wanted), self.extent > NEEDED
         planner = Planner(self.plan, self.file)
         for folder in self._places.values():
             if (folder / "__init__.py").is_file():
                 planner.want(folder / "__init__.py", set())
-        planner.want(self.file, names)
-        if names is None:
+        planner.want(self.file, None if self.extent == WHOLE else names)
+        if self.extent == WHOLE:
             self.plan.wanted.update(dict.fromkeys(self.plan.wanted))
         if self.plan.wanted != before:  # what was imported for another kernel is not enough
+            self.left_out.clear()
             while self._loaded:
                 sys.modules.pop(self._loaded.pop(), None)
         return import_module(self.name)
@@ -77,6 +85,12 @@ class _Project(MetaPathFinder):
             beside = PathFinder.find_spec(name, [str(self._beside)])
             if beside and beside.origin:
                 return self.in_part(beside)
+        if name in self.plan.elsewhere and name not in TAKEN_NAMES and self.extent < WHOLE:
+            found = PathFinder.find_spec(name, path)
+            if found and found.origin and found.origin.endswith(".py"):
+                Planner(self.plan, self.file).want(
+                    Path(found.origin).resolve(), self.plan.elsewhere[name]
+                )
         may_be_ours = any(
             name.rpartition(".")[2] in (p.stem, p.parent.name) for p in self.plan.wanted
         )
@@ -92,7 +106,7 @@ class _Project(MetaPathFinder):
 
 
 class _Ancestors(MetaPathFinder):
-    """The last resort: a module that would be found if Python ran in its project's root."""
+    """The last resort: a module that Python would find from its project's root, or from here."""
 
     def __init__(self, plan: Plan) -> None:
         self._plan = plan
@@ -100,11 +114,12 @@ class _Ancestors(MetaPathFinder):
     def find_spec(
         self, name: str, path: Sequence[str] | None, target: ModuleType | None = None
     ) -> ModuleSpec | None:
-        if name not in self._plan.roots:
+        if path is not None or name in TAKEN_NAMES:
             return None
-        spec = PathFinder.find_spec(name, [str(self._plan.roots[name])])
+        root = self._plan.roots.get(name, Path.cwd())
+        spec = PathFinder.find_spec(name, [str(root)])
         if spec and spec.origin is None:  # a namespace's own path would search sys.path again
-            spec.submodule_search_locations = [str(self._plan.roots[name] / name)]
+            spec.submodule_search_locations = [str(root / name)]
         return _projects[-1].in_part(spec) or spec
 
 
@@ -119,18 +134,19 @@ class _Loader(SourceFileLoader):
             exec(self.source_to_code(script.source, script.shown), vars(module))
         else:
             selection = Selection(script, wanted, path == project.file)
-            project.in_doubt |= selection.in_doubt
+            project.left_out[path] = selection.left_out
             _run(selection, vars(module))
 
 
 _projects: list[_Project] = []
 
 
-def import_script(file: Path, names: set[str] | None) -> ModuleType:
-    """The file as a module that has at least these names; with None, the whole file."""
+def import_script(file: Path, names: set[str], extent: int) -> ModuleType:
+    """The file as a module that has at least these names, run to at least that extent."""
     if not _projects or _projects[-1].file != file:
         _projects.append(_Project(file))
     project = _projects[-1]
+    project.extent = max(project.extent, extent)
     try:
         return project.load(names)
     except (InputError, SyntaxError):
@@ -139,34 +155,55 @@ def import_script(file: Path, names: set[str] | None) -> ModuleType:
         if not may_be_for_lack_of_the_rest(error):
             raise
         try:
-            return project.load(None)
-        except (Exception, SystemExit):
+            return import_script(file, names, project.extent + 1)
+        except (Exception, SystemExit):  # the demo's own failure is not the news
             raise error from None
 
 
-def left_something_in_doubt() -> bool:
-    project = _projects[-1] if _projects else None
-    return bool(project and project.in_doubt and project.plan.wanted[project.file] is not None)
+def current_extent() -> int:
+    return _projects[-1].extent if _projects else NEEDED
+
+
+def what_was_run(is_asked_for: bool) -> str | None:
+    """In words, unless it is all that a plain import would have run."""
+    if not _projects or is_asked_for:
+        return None
+    if _projects[-1].extent == WHOLE:
+        return "with its whole file, which it turned out to need"
+    parts = [
+        f"{_line_numbers(statements)} of {path.name}"
+        for path, statements in _projects[-1].left_out.items()
+        if statements
+    ]
+    return f"without running {', or '.join(parts)}; --whole-file runs everything" if parts else None
+
+
+def _line_numbers(statements: list[Statement]) -> str:
+    lines = list(dict.fromkeys(str(statement.node.lineno) for statement in statements))
+    if len(lines) > MOST_LINES_NAMED:
+        return f"{len(lines)} statements in lines {lines[0]} to {statements[-1].node.end_lineno}"
+    return f"lines {', '.join(lines)}" if lines[1:] else f"line {lines[0]}"
 
 
 def may_be_for_lack_of_the_rest(error: BaseException | None) -> bool:
     """Whether the statements that were left out could have prevented this error."""
-    project = _projects[-1] if _projects else None
-    if not project or project.plan.wanted.get(project.file) is None:
+    if not _projects or _projects[-1].extent == WHOLE:
         return False
-    if "cannot import name" in str(error):
-        return True
+    project, text = _projects[-1], str(error)
     if isinstance(error, AttributeError) and isinstance(error.obj, ModuleType):
         # Another import may have loaded that submodule along the way.
-        is_package = hasattr(error.obj, "__path__")
-        return is_package and find_spec(f"{error.obj.__name__}.{error.name}") is not None
-    lacks_something = isinstance(
-        error, NameError | KeyError | AttributeError | OSError | ImportError
-    )
-    lacks_something |= any(
-        words in str(error) for words in ("Untyped global", "NameError", "NoneType")
-    )
-    return project.in_doubt and lacks_something
+        is_package = "__path__" in vars(error.obj)
+        if is_package and find_spec(f"{error.obj.__name__}.{error.name}"):
+            return True
+        if is_installed(vars(error.obj).get("__file__") or ""):
+            return False
+    left_out = [one.node for statements in project.left_out.values() for one in statements]
+    if project.extent == UP_TO_THE_DEMO and not left_out:
+        return False
+    if unknown := re.search(r"name '(\w+)' is not defined|Untyped global name '(\w+)'", text):
+        return any((unknown[1] or unknown[2]) in ast.unparse(node) for node in left_out)
+    lacking = (KeyError, AttributeError, OSError, ImportError)
+    return isinstance(error, lacking) or "NoneType" in text
 
 
 def _run(selection: Selection, namespace: dict[str, Any]) -> None:

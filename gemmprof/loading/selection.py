@@ -7,10 +7,12 @@ from functools import cached_property
 from pathlib import Path
 
 from ..core.storage import as_text
+from . import effects
 from . import statements as syntax
-from .statements import ANY_GLOBAL, Statement
+from .statements import Statement
 
 Need = tuple[str, int]  # a name, and the place in the file at which it is read
+ALL_BUT_THE_DEMO = "*"  # among the wanted names: also whatever comes before the last definition
 _PROCESS = {"os", "sys", "site", "warnings"}  # their settings reach every other package
 
 
@@ -21,7 +23,12 @@ class Script:
         self.path, self.source = path, path.read_bytes()
         self.shown = as_text(str(path))  # LLVM's line tables need valid text
         self.tree, self.broken = syntax.parse(self.source, self.shown)
-        self.statements = list(syntax.statements(self.tree.body))
+        self.methods = effects.methods_in(self.tree)
+        harmless = frozenset(name for name, sets_up in self.methods.items() if not sets_up)
+        self.statements = list(syntax.statements(self.tree.body, harmless))
+        self.aliases = effects.aliases(self.tree)
+        declarations = (node for node in ast.walk(self.tree) if isinstance(node, ast.Global))
+        self.rebound = {name for node in declarations for name in node.names}
         self.binders: dict[str, list[Statement]] = {}
         self.readers: dict[str, list[Statement]] = {}
         for statement in self.statements:
@@ -78,8 +85,14 @@ class Selection:
                 for name in one.binds
             }
             self._need([(name, end) for name in script.binders.keys() - demo])
+        if ALL_BUT_THE_DEMO in wanted:
+            places = [script.place[one] for one in self._skipped if one.defines or one.imports]
+            last = max([*places, *map(script.place.__getitem__, self.kept)], default=0)
+            before = [one for one in self._skipped if script.place[one] <= last]
+            self._need([need for statement in before for need in self._keep(statement)])
         while more := [one for one in self._skipped if self._has_a_needed_effect(one)]:
             self._need([need for statement in more for need in self._keep(statement)])
+        self._need([need for statement in self._builds() for need in self._keep(statement)])
         for text, error in script.broken:
             bound = re.match(r"(?:def |class )?\s*(\w+)\s*[(:=]", text)
             if bound and bound[1] in self.needed - {"print"}:
@@ -95,16 +108,14 @@ class Selection:
         ]
 
     @property
-    def in_doubt(self) -> bool:
-        """Something was left out that may have had an effect of a kind that cannot be seen."""
-        return any(
-            isinstance(node, ast.Expr)
-            and isinstance(node.value, ast.Call)
-            and syntax.root(node.value) not in ("print", "plt")
-            for one in self._skipped
-            if not one.defines
-            for node in ast.walk(one.node)
-        ) or any(self.script.functions(one.reads) for one in self._skipped if not one.defines)
+    def left_out(self) -> list[Statement]:
+        """What importing the file would also run, besides imports and definitions."""
+        return [
+            one
+            for one in self.script.statements
+            if not (one in self.kept or one.guarded or one.defines or one.imports)
+            and any(isinstance(node, ast.Call | ast.For | ast.While) for node in ast.walk(one.node))
+        ]
 
     def _users_of(self, wanted: set[str]) -> set[Statement]:
         """The statements that call one of these names, directly or not, or use what that gave."""
@@ -113,7 +124,18 @@ class Selection:
             for statement in set(self.script.readers.get(queue.pop(), ())) - users:
                 users.add(statement)
                 queue += statement.binds if statement.defines else ()
-        return {one for one in users if not (one.defines or _sets_up(one, wanted))}
+        return {one for one in users if not (one.defines or self._sets_up(one, wanted))}
+
+    def _sets_up(self, statement: Statement, wanted: set[str]) -> bool:
+        """It makes or adjusts the kernel, as `f = njit(f)` and `f.tile = 64` do."""
+        methods = [
+            node.func.attr
+            for node in ast.walk(statement.node)
+            if isinstance(node, ast.Call) and isinstance(node.func, ast.Attribute)
+            if effects.root(node) in wanted
+        ]
+        adjusts = bool(methods) and all(self.script.methods.get(name) for name in methods)
+        return adjusts or bool((statement.binds | effects.set_up_by(statement.node)) & wanted)
 
     def _need(self, needs: list[Need]) -> None:
         """Keep what gives each name its value at that place, and all that this needs in turn."""
@@ -156,21 +178,52 @@ class Selection:
         script = self.script
         if statement.imports:
             return self._imports_for_effect(statement)
-        called = [one for one in script.functions(statement.reads) if one not in self._own]
+        functions = script.functions(statement.reads)
+        called = [one for one in functions if one not in self._own]
         changed = statement.changes.union(*(one.changes_later for one in called))
-        if isinstance(statement.node, ast.Expr) and any(
-            syntax.changes_an_argument(one.node) for one in script.functions(statement.reads)
-        ):
+        if any(effects.changes_an_argument(one.node) for one in functions):
             changed |= {name for name in statement.reads if not script.functions([name])}
-        configured = syntax.set_up_by(statement.node)
+        if isinstance(statement.node, ast.ClassDef) and "__init_subclass__" in script.methods:
+            changed |= statement.reads  # its base may keep a list of its subclasses
+        changed = effects.with_owners(changed, script.aliases)
+        configured = effects.set_up_by(statement.node)
         for one in called:
-            if not any(map(_is_loop, ast.walk(one.node))):
-                configured |= syntax.set_up_by(one.node, inside_functions=True)
+            if not effects.has_a_loop(one.node):
+                configured |= effects.set_up_by(one.node, inside_functions=True)
+        packages = {
+            script.packages.get(name) for name in effects.with_owners(configured, script.aliases)
+        }
         return (
-            ANY_GLOBAL in changed
-            or bool((changed & self.needed) - script.packages.keys())
-            or any(script.packages.get(name) in self._packages | _PROCESS for name in configured)
+            effects.ANY_GLOBAL in changed
+            or any(map(self._has_state, changed & self.needed))
+            or bool(packages & (self._packages | _PROCESS))
         )
+
+    def _builds(self) -> list[Statement]:
+        """What may compile a library that is loaded later: the one on disk could be stale."""
+        script = self.script
+        loads = [script.place[one] for one in self.kept if effects.loads_a_library(one.node)]
+        return [
+            statement
+            for statement in self._skipped
+            if loads and script.place[statement] < max(loads) and not statement.defines
+            if any(
+                effects.runs_a_program(one.node)
+                for one in (statement, *script.functions(statement.reads))
+            )
+        ]
+
+    def _has_state(self, name: str) -> bool:
+        """It is neither a library nor a plain constant. A name from the user's own files may be."""
+        if name in self.script.packages:
+            package = self.script.packages[name]
+            return not package or any(
+                (folder / f"{package}.py").is_file() or folder.name == package
+                for folder in self.script.path.parents
+            )
+        values = [getattr(one.node, "value", None) for one in self.script.binders.get(name, ())]
+        is_constant = all(isinstance(value, ast.Constant) for value in values)
+        return name in self.script.rebound or not is_constant
 
     def _imports_for_effect(self, statement: Statement) -> bool:
         """A star, a `__future__`, a submodule, or a module that is imported and never named."""
@@ -199,8 +252,3 @@ class Selection:
 
 def _is_loop(node: ast.AST) -> bool:
     return isinstance(node, ast.For | ast.While)
-
-
-def _sets_up(statement: Statement, wanted: set[str]) -> bool:
-    """It makes or adjusts the kernel, as `f = njit(f)` and `f.tile = 64` do."""
-    return bool(statement.binds & wanted or syntax.set_up_by(statement.node) & wanted)

@@ -10,18 +10,11 @@ from dataclasses import dataclass, field
 from types import CodeType
 
 from ..core.errors import InputError
+from . import effects
 
-ANY_GLOBAL = "globals"  # among the names that a statement changes: it may bind any name
 MOST_BROKEN = 200  # statements that are not Python
 Definition = ast.FunctionDef | ast.AsyncFunctionDef | ast.ClassDef
 
-# Calls and decorators that set a library up, which code then relies on without naming them.
-_SETS_UP = re.compile(
-    r"(?:.*\.)?(?:(?:path|environ|config)\.(?:insert|append|extend|update|setdefault)|"
-    r"(?:set_|enable|disable|register|use_|load_|select_|overload|lower_|add_dll)\w*|"
-    r"addsitedir|putenv|chdir|define|impl|type_callable|(?:filter|simple)(?:warnings|filter))"
-)
-_FILLS_ITS_ARGUMENT = ("shuffle", "copyto", "fill_diagonal", "put", "heapify")
 _ASKS_THE_USER = re.compile(r"\binput\(|\bargv\b|\bparse_args\(|\bstdin\b")
 _STARTS_A_STATEMENT = re.compile(rb"(?!(?:else|elif|except|finally)\b)[^\s#)\]}]")
 
@@ -83,17 +76,23 @@ def is_main_guard(node: ast.AST) -> bool:
 
 
 def statements(
-    body: list[ast.stmt], tests: tuple[ast.expr, ...] = (), guarded: bool = False
+    body: list[ast.stmt],
+    harmless: frozenset[str] = frozenset(),
+    tests: tuple[ast.expr, ...] = (),
+    guarded: bool = False,
 ) -> Iterator[Statement]:
-    """Those under an `if` count singly, and so does each name of an import."""
+    """Those under an `if` count singly, and so does each name of an import.
+
+    `harmless` names the methods that are known to change nothing.
+    """
     body[:] = [part for node in body for part in _single_imports(node)]
     for node in body:
         if isinstance(node, ast.If):
             inside = tests if is_main_guard(node) else (*tests, node.test)
-            yield from statements(node.body, inside, guarded or is_main_guard(node))
-            yield from statements(node.orelse, inside, guarded)
+            yield from statements(node.body, harmless, inside, guarded or is_main_guard(node))
+            yield from statements(node.orelse, harmless, inside, guarded)
         else:
-            yield _analysed(Statement(node, bool(tests), guarded), tests)
+            yield _analysed(Statement(node, bool(tests), guarded), tests, harmless)
 
 
 def _single_imports(node: ast.stmt) -> list[ast.stmt]:
@@ -105,7 +104,7 @@ def _single_imports(node: ast.stmt) -> list[ast.stmt]:
     return [node]
 
 
-def _analysed(found: Statement, tests: tuple[ast.expr, ...]) -> Statement:
+def _analysed(found: Statement, tests: tuple[ast.expr, ...], harmless: frozenset[str]) -> Statement:
     conditions: list[ast.stmt] = [ast.copy_location(ast.Expr(test), test) for test in tests]
     try:
         with warnings.catch_warnings(action="ignore"):
@@ -116,9 +115,11 @@ def _analysed(found: Statement, tests: tuple[ast.expr, ...]) -> Statement:
     _read_code(found, code, later=False)
     if isinstance(found.node, ast.Import | ast.ImportFrom):
         return found
-    for node, later in _walk(found.node):
-        (found.changes_later if later else found.changes).update(_changed_by(node))
-    found.changes_later &= found.reads_later | {ANY_GLOBAL}
+    for node, later in effects.walk(found.node):
+        (found.changes_later if later else found.changes).update(effects.changed_by(node, harmless))
+    local_aliases = effects.aliases(found.node, inside_functions=True)
+    found.changes_later = effects.with_owners(found.changes_later, local_aliases)
+    found.changes_later &= found.reads_later | {effects.ANY_GLOBAL}
     found.changes_later |= {
         name for node in ast.walk(found.node) if isinstance(node, ast.Global) for name in node.names
     }
@@ -134,57 +135,3 @@ def _read_code(found: Statement, code: CodeType, later: bool) -> None:
     for inner in filter(inspect.iscode, code.co_consts):
         is_function = inner.co_flags & inspect.CO_NEWLOCALS and not inner.co_name.endswith("comp>")
         _read_code(found, inner, later or (bool(is_function) and inner.co_name != "<genexpr>"))
-
-
-def _walk(node: ast.AST, later: bool = False) -> Iterator[tuple[ast.AST, bool]]:
-    """Every node, and whether it is in the body of a function."""
-    yield node, later
-    body = node.body if isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef) else ()
-    for child in ast.iter_child_nodes(node):
-        yield from _walk(child, later or child in body)
-
-
-def root(node: ast.AST) -> str:
-    """`a` for `a.b[0].c(1)`."""
-    while isinstance(node, ast.Attribute | ast.Subscript | ast.Call):
-        node = node.func if isinstance(node, ast.Call) else node.value
-    return getattr(node, "id", "")
-
-
-def _changed_by(node: ast.AST) -> set[str]:
-    match node:
-        case ast.Attribute(ctx=ast.Store()) | ast.Subscript(ctx=ast.Store() | ast.Del()):
-            return {ANY_GLOBAL if root(node) in ("vars", "locals") else root(node)}
-        case ast.Call(ast.Name("exec" | "setattr")):
-            return {ANY_GLOBAL}
-        case ast.Expr(ast.Call(ast.Attribute(attr=method), arguments, keywords) as call):
-            filled = [*arguments[:1]] if method in _FILLS_ITS_ARGUMENT else []
-            return set(map(root, [call, *filled, *(k.value for k in keywords if k.arg == "out")]))
-        case ast.FunctionDef(decorator_list=decorators) | ast.ClassDef(decorator_list=decorators):
-            called = [one.func if isinstance(one, ast.Call) else one for one in decorators]
-            return {root(one) for one in called if isinstance(one, ast.Attribute)}
-    return set()
-
-
-def set_up_by(node: ast.AST, inside_functions: bool = False) -> set[str]:
-    """The names of the modules, if that is what they are, whose settings a statement changes."""
-    found = set()
-    for part, later in _walk(node):
-        if later and not inside_functions:
-            continue
-        match part:
-            case ast.Attribute(ctx=ast.Store()) | ast.Subscript(ctx=ast.Store()):
-                found.add(root(part))
-            case ast.Expr(ast.Call(called)) if _SETS_UP.fullmatch(ast.unparse(called)):
-                found.add(root(called))
-            case ast.FunctionDef(decorator_list=decorators):
-                called_by = [one.func if isinstance(one, ast.Call) else one for one in decorators]
-                found |= {root(one) for one in called_by if _SETS_UP.fullmatch(ast.unparse(one))}
-    return found
-
-
-def changes_an_argument(node: ast.AST) -> bool:
-    if not isinstance(node, ast.FunctionDef):
-        return False
-    own = {argument.arg for argument in (*node.args.posonlyargs, *node.args.args)}
-    return any(_changed_by(part) & own for part in ast.walk(node))

@@ -7,8 +7,8 @@ from typing import Any
 
 from ..core.errors import InputError, unknown
 from ..core.reference import KernelRef
+from .effects import ANY_GLOBAL
 from .selection import Script
-from .statements import ANY_GLOBAL
 
 MODEL_ARGUMENTS = "get_init_inputs"  # KernelBench's name for what a model is built from
 _FORMS = "Write NAME, Class, Class.method or 'factory(64)', with literal arguments."

@@ -4,9 +4,12 @@ import ast
 from dataclasses import dataclass, field
 from typing import Any
 
-from ..backends.reach import python_function, syntax_of
-from .statements import root
+from ..backends.reach import names_in, python_function, syntax_of
+from ..core import names
+from .effects import root
 
+LARGER_THAN_A_TILE = 300
+_QUALIFIERS = {"mat", "matrix", "max"}
 _OF_A_MATRIX = ("T", "mT", "t", "transpose", "dot", "mm")
 _OF_AN_ARRAY = ("shape", "dtype", "stride", "strides", "device", "size", "reshape", "data_ptr")
 
@@ -40,6 +43,20 @@ def usage_of(function: Any) -> Usage:
     return found
 
 
+def fixed_sizes(function: Any, usage: Usage) -> dict[str, int]:
+    """The globals that it reads and that look like a matrix's size rather than a tile's."""
+    python, found = python_function(function), {}
+    for name in names_in(python.__code__) if python else ():
+        value = python.__globals__.get(name)
+        if type(value) is int and name not in usage.steps and not names.is_tile(name):
+            is_named = {"m", "n", "k", "size", "dim"}.issuperset(
+                set(names.words(name)) - _QUALIFIERS
+            )
+            if is_named or (name in usage.counts and value >= LARGER_THAN_A_TILE):
+                found[name] = value
+    return found
+
+
 def _arguments(node: ast.expr) -> list[ast.expr]:
     return node.args if isinstance(node, ast.Call) else []
 
@@ -66,8 +83,8 @@ def _note(found: Usage, node: ast.AST) -> None:
             found.divisors.add(name)
         case ast.Constant(str(text)):
             found.texts.add(text)
-        case ast.Assign([ast.Tuple(names)], ast.Name(name)):
-            found.unpacked[name] = len(names)
+        case ast.Assign([ast.Tuple(parts)], ast.Name(name)):
+            found.unpacked[name] = len(parts)
         case ast.Call(called, arguments) if ast.unparse(called).endswith("range"):
             found.counts |= {one.id for one in arguments[:2] if isinstance(one, ast.Name)}
             found.steps |= {one.id for one in arguments[2:] if isinstance(one, ast.Name)}

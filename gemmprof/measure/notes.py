@@ -40,6 +40,12 @@ def start_run(subject: Subject, verdict: Verification) -> Run:
     )
     if gets_float16:
         run.warn("convention", f"{run.kernel} gets the weights as float16.")
+    if subject.convention.wrong_when_scaled:
+        run.warn(
+            "convention",
+            f"{run.kernel} is wrong in a small trial with other values of alpha or beta. "
+            "--alpha 1.5 --beta 0.5 shows how.",
+        )
     orders = {placement.column_major for placement in subject.convention.placements}
     stated = f"{subject.case.settings.layout}{spec.layout}"
     is_stated = "F" in stated or subject.convention.transpose

@@ -106,6 +106,24 @@ def test_advice_follows_the_layout_and_sees_into_a_gufunc(forms):
         assert order in next(one.advice for one in findings if one.rule == "strided-access")
 
 
+def test_mishandled_factors_get_a_warning(measure, forms):
+    for kernel, warned in (
+        ("mistakes.py:ignores_beta", True),
+        ("conventions.py:blas_order", False),
+    ):
+        run = measure(f"{forms}/{kernel}", 8)
+        assert run.gflops and ("convention" in run.warning_kinds.values()) == warned
+
+
+def test_a_tuple_parameter(measure):
+    Path("own.py").write_text("def f(A, B, tiling):\n    m, n = tiling\n    return A @ B * m / n\n")
+    with pytest.raises(gemmprof.InputError, match="--param tiling=VALUE"):
+        measure("own.py", 8)
+    assert measure("own.py", 8, params={"tiling": (2, 2)}).gflops
+    runs = gemmprof.sweep("own.py", 8, params={"tiling": "(4,4),(1,2)"}, reps=1).runs
+    assert [run.status for run in runs] == ["ok", "wrong"]
+
+
 def test_a_mixed_order_is_taken_with_a_warning(measure, forms):
     run = measure(f"{forms}/arguments.py:flat_with_b_by_columns", **OBLONG)
     assert run.convention.layout == {"B": "F"} and "convention" in run.warning_kinds.values()
@@ -153,6 +171,7 @@ def test_an_error_from_a_transposed_operand_names_the_flag(measure, forms):
     [
         ("mistakes.py:wrong_with_a_tile", {}, r"(?s)Tried:.*tile=32.*--param tile=VALUE"),
         ("mistakes.py:unknown_extra", {}, "--param mode=VALUE"),
+        ("arguments.py:result_first", {"alpha": 2}, "None of its arguments gets alpha"),
         ("arguments.py:in_parts", {}, "--param G=VALUE"),
         ("arguments.py:in_parts", {"transpose": True}, "Give A, B or C"),
         ("arguments.py:fixed_size", {}, "try --N 24"),

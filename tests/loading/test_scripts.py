@@ -1,4 +1,5 @@
 import ast
+import subprocess
 import sys
 import textwrap
 from importlib.util import module_from_spec, spec_from_file_location
@@ -9,11 +10,21 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import gemmprof
+from gemmprof.core.settings import Case
 from gemmprof.loading import statements
 from gemmprof.loading.selection import Script, Selection
+from gemmprof.measure.path import measure as measure_case
+from gemmprof.measure.path import settled
 
 QUICK = {"reps": 6, "counters": "none", "threads": 1}
 KERNEL = "def f(A, B):\n    return A @ B * SCALE\n"
+ENGINE = """
+class E:
+    def use(self, x): self.x = x
+    def show(self, text): print(self.x, text)
+    def time(self, n): self.last = self()
+    def __call__(self): return self.x
+"""
 MARK = "open('ran', 'w').close()\n"
 
 
@@ -51,6 +62,18 @@ def run_selected(text):
         "def f(): return 3\ndef twice(g): return lambda: g() + 4\nf = twice(f)\ndemo(f)",
         "X = 7\ndef make(): return X\nY = make()\nX = 3\ndef f(): return Y",
         "for name in 'fg': globals()[name] = lambda: 7",
+        "T = {}\nU = T\nU['x'] = 7\ndef f(): return T['x']",
+        "T = {'a': {}}\nU = T.get('a')\nU.update(x=7)\ndef f(): return T['a']['x']",
+        "T = {}\ndef f(): return T['x']\nfor one in [T]: one['x'] = 7",
+        "T = {}\ndef init():\n    own = T\n    own['x'] = 7\nok = init()\ndef f(): return T['x']",
+        "T = {}\ndef fill(t): t['x'] = 7\nok = fill(T)\ndef f(): return T['x']",
+        ENGINE + "e = E()\nok = e.use(7)\ne.show(demo)\ndef f(): return e()",
+        ENGINE + "f = E()\nok = f.use(7)\nf.show(demo)\nf.time(demo)",
+        "class A:\n    def __init_subclass__(cls): A.last = cls\nclass B(A): x = 7\n"
+        "def f(): return A.last.x",
+        "import logging\nL = logging.getLogger()\ndef f(): return L.debug('') or 7\nL.info(demo())",
+        "import io\nS = io.StringIO('7')\ndef f(): return int(S.read())\nS.close()",
+        "N = 7\ndef f(): return N\ndef other(c, n): c[0] = n\nother(demo, N)",
         "def g(): return 7\ndef f(): return globals()['g']()",
         "import os\nos.environ['SEVEN'] = '7'\nos.system(demo)\n"
         "def f(): return int(os.getenv('SEVEN'))",
@@ -84,17 +107,48 @@ def test_a_demo_is_not_run_unless_asked_for(measure):
 
 def test_a_wrong_kernel_or_name_does_not_start_the_demo(measure):
     write("own.py", f"SCALE = 2\n{KERNEL}{MARK}")
-    assert "--whole-file" in measure("own.py:f", 8).verification.detail
+    assert "without running line 4 of own.py" in measure("own.py:f", 8).convention.loaded
     with pytest.raises(gemmprof.InputError, match="Did you mean 'f'"):
         measure("own.py:ff", 8)
     assert not Path("ran").exists()
 
 
 @pytest.mark.parametrize("use", ["SCALE = int(open('made').read())\n" + KERNEL, "late"])
-def test_the_whole_file_runs_where_the_kernel_needs_it(measure, use):
+def test_more_of_the_file_runs_where_the_kernel_needs_it(measure, use):
     late = "def f(A, B):\n    return A @ B * int(open('made').read())\n"
-    write("own.py", "import os\nos.system('echo 1 > made')\n" + (late if use == "late" else use))
-    assert measure("own.py:f", 8).gflops
+    write(
+        "own.py",
+        "import os\nos.system('echo 1 > made')\n" + (late if use == "late" else use) + MARK,
+    )
+    assert measure("own.py:f", 8).gflops and not Path("ran").exists()
+
+
+def test_a_library_that_the_script_builds_is_built_again(measure):
+    write(
+        "own.py",
+        "import ctypes, subprocess\n"
+        "subprocess.run('gcc -shared -fPIC scale.c -o scale.so'.split(), check=True)\n"
+        f"SCALE = ctypes.CDLL('./scale.so').scale()\n{KERNEL}{MARK}",
+    )
+    write("scale.c", "int scale(void) { return 2; }")
+    subprocess.run(["gcc", "-shared", "-fPIC", "scale.c", "-o", "scale.so"], check=True)
+    write("scale.c", "int scale(void) { return 1; }")
+    assert measure("own.py:f", 8).gflops and not Path("ran").exists()
+
+
+def test_the_whole_file_is_the_last_resort_and_later_workers_know_it():
+    late = "def f(A, B):\n    return A @ B * int(open(f'made{os.getpid()}').read())\n"
+    write("own.py", f"import os\n{late}os.system(f'echo 1 > made{{os.getpid()}}')\n")
+    case = settled(Case.of("own.py:f", 8, QUICK | {"baseline": False}))
+    assert "its whole file" in case.convention.loaded and measure_case(case).gflops
+
+
+def test_helpers_that_only_python_itself_can_find(measure):
+    write("far/away/helper.py", f"SCALE = 1\n{MARK}")
+    write("a/own.py", f"import sys\nsys.path.append('far/away')\nfrom helper import *\n{KERNEL}")
+    assert measure("a/own.py:f", 8).gflops and not Path("ran").exists()
+    write("b/own.py", f"SCALE = __import__('far.away.helper').away.helper.SCALE\n{KERNEL}")
+    assert measure("b/own.py:f", 8).gflops
 
 
 @pytest.mark.parametrize(
@@ -202,7 +256,9 @@ def test_a_file_named_like_a_library_does_not_hide_it(measure):
     assert measure("bench/numba.py:f", 8).gflops and measure("bench/own.py:f", 8).gflops
 
 
-@pytest.mark.parametrize(("body", "words"), [("A[99]", "IndexError"), ("{}['key']", "KeyError")])
+@pytest.mark.parametrize(
+    ("body", "words"), [("A[99]", "IndexError"), ("typo", "NameError"), ("{}['key']", "KeyError")]
+)
 def test_the_kernels_own_error_is_shown_and_not_the_demos(measure, body, words):
     write("own.py", f"import time\ntime.time()\ndef f(A, B):\n    return {body}\n{MARK}input()")
     with pytest.raises(gemmprof.KernelError, match=words):

@@ -21,7 +21,7 @@ def show_dgemm(out: Console, result: Dgemm) -> None:
     out.print(
         facts(
             [
-                summary(result.run)[1],
+                ("result", dict(summary(result.run))["result"]),
                 *((f"{name} time", s and units.seconds(s)) for name, s in times.items()),
                 *((name, g and f"{units.figure(g)} GFLOP/s") for name, g in speeds.items()),
             ]

@@ -102,14 +102,18 @@ def calling(run: Run) -> str | None:
 
 def show_callings(out: Console, runs: Iterable[Run]) -> None:
     """Once for each kernel."""
-    for kernel, how in {run.kernel: calling(run) for run in runs if calling(run)}.items():
-        out.print(text(f"{kernel} is called {how}", "dim"))
+    for run in {run.kernel: run for run in runs if run.convention}.values():
+        if run.convention and run.convention.loaded:
+            out.print(text(f"{run.kernel} is loaded {run.convention.loaded}.", "dim"))
+        if how := calling(run):
+            out.print(text(f"{run.kernel}, at {run.problem}, is called {how}", "dim"))
 
 
 def summary(run: Run) -> list[tuple[str, object]]:
     colour = {True: "green", False: "bold red", None: "yellow"}[run.verification.passed]
     peer = run.baseline
     return [
+        ("loaded", run.convention and run.convention.loaded),
         ("called", calling(run)),
         ("result", text(verdict(run.verification), colour)),
         ("time", run.time and timing(run.time)),

@@ -34,7 +34,8 @@ def show_comparisons(out: Console, result: Comparisons) -> None:
         for c in result.comparisons
     ]
     headers = ("baseline", "candidate", "problem", ">before", ">after", ">speed-up", "95% interval")
-    out.print(table((*headers, "verdict"), rows))
+    if rows:
+        out.print(table((*headers, "verdict"), rows))
     for method in dict.fromkeys(c.method for c in result.comparisons):
         out.print(text(f"Method: {method}.", "dim"))
     show_callings(out, result.runs)
@@ -144,7 +145,8 @@ def show_tuning(out: Console, result: Tuning) -> None:
         ("vs defaults", "the defaults are the best" if result.speedup == 1 else gain),
         ("searched", f"{search}: {tried}"),
     ]
-    out.print(facts([*summary(result.run)[:4], *rows]))
+    shown = ("loaded", "called", "result", "time", "speed")
+    out.print(facts([*(row for row in summary(result.run) if row[0] in shown), *rows]))
     out.print()
     finalists = [(describe(run.params), units.figure(run.gflops or 0)) for run in result.finalists]
     _cut(out, ("finalist, timed in turn", ">GFLOP/s"), finalists)
