@@ -1,6 +1,7 @@
 """What gemmprof itself costs, and how well it decides, each beside its yardstick.
 
-python benchmarks/costs.py [start perf memory sampling dump study sweep tune compare]
+python benchmarks/costs.py [start perf memory sampling dump study sweep tune compare
+                            two_files discovery]
 """
 
 import os

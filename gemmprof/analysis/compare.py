@@ -14,6 +14,8 @@ NEGLIGIBLE = 0.02
 # Runs made at different times also differ by what the machine was doing, which neither's samples
 # can show. Their interval is widened by this.
 DRIFT = 0.03
+# Two processes get different memory, which favours one of them through all the rounds.
+PLACEMENT = 0.04
 MOVED = 0.10
 # Too small or too irregular to mean anything.
 QUIET_COUNTERS = ("page-faults", "context-switches", "task-clock", "cpu-clock")
@@ -57,6 +59,7 @@ def compare(
     candidate: Run,
     names: tuple[str, str],
     rounds: tuple[Sequence[float], Sequence[float]] | None = None,
+    in_one_process: bool = True,
 ) -> Comparison:
     """With `rounds`, the runs were timed in turn and are compared round by round."""
     assert baseline.time and candidate.time
@@ -65,6 +68,9 @@ def compare(
         ratios = [work * old / new for old, new in zip(*rounds, strict=True)]
         speedup, interval = statistics.median(ratios), median_interval(ratios)
         method = f"interleaved, {len(ratios)} rounds"
+        if not in_one_process:
+            method += ", in two processes"
+            interval = interval and _widened(speedup, interval, PLACEMENT)
     else:
         speedup, interval = work * baseline.time.median_s / candidate.time.median_s, None
         method = "separate runs"
@@ -90,6 +96,11 @@ def compare(
         method=method,
         counters=_moved(baseline, candidate),
     )
+
+
+def _widened(centre: float, interval: tuple[float, float], by: float) -> tuple[float, float]:
+    below, above = (math.hypot(math.log(end / centre), by) for end in interval)
+    return centre / math.exp(below), centre * math.exp(above)
 
 
 def _moved(baseline: Run, candidate: Run) -> list[Moved]:

@@ -90,9 +90,9 @@ def _measure(result: analysis.Comparisons, cases: list[Case]) -> None:
                 f"{name} is wrong, so it has no speed: {entrant.run.verification.detail}"
             )
         elif entrant is not first and first.run.time:
-            rounds = (first.rounds, entrant.rounds)
+            rounds, together = (first.rounds, entrant.rounds), first.process == entrant.process
             result.comparisons.append(
-                analysis.compare(first.run, entrant.run, (names[0], name), rounds)
+                analysis.compare(first.run, entrant.run, (names[0], name), rounds, together)
             )
             result.warnings += analysis.differences(first.run, entrant.run)
         result.warnings += entrant.run.warnings_except("noise")  # the rounds have their own

@@ -66,5 +66,7 @@ def _try(case: Case, change: dict[str, Any]) -> Trial:
             None,
             f"wrong: {new.run.verification.detail or old.run.verification.detail}",
         )
-    found = compare(old.run, new.run, ("", ""), (old.rounds, new.rounds))
+    found = compare(
+        old.run, new.run, ("", ""), (old.rounds, new.rounds), old.process == new.process
+    )
     return Trial(title, found.speedup, found.ci95, found.verdict)

@@ -22,6 +22,7 @@ FEWEST_ROUNDS, ENOUGH_ROUNDS, MOST_ROUNDS = 6, 20, 400  # a 95% interval by rank
 class Entrant:
     run: Run
     rounds: list[float]  # seconds a call, round by round
+    process: int = 0  # those with one number ran in one process, on the same arrays
 
 
 def race(
@@ -56,7 +57,9 @@ def race(
                 spent_s += seconds / len(running)
             running.reverse()
             spent_s = spent_s if time.monotonic() < until else math.inf
-        return [Entrant(one.finish(), rounds[one.key]) for one in entries]
+        return [
+            Entrant(one.finish(), rounds[one.key], groups.index(groups[one.key])) for one in entries
+        ]
 
 
 def _groups(cases: Sequence[Case]) -> list[tuple[str, str | None]]:

@@ -17,6 +17,17 @@ def test_error_rates_on_noisy_drifting_rounds(make_run, factor, verdict, least):
     assert right >= least
 
 
+@pytest.mark.parametrize(
+    ("factor", "in_one_process", "verdict"),
+    [(1.033, True, "slower"), (1.033, False, "same"), (1.05, False, "slower")],
+)
+def test_two_processes_may_differ_by_placement_alone(make_run, factor, in_one_process, verdict):
+    old = [1 + n / 1000 for n in range(20)]
+    rounds = (old, [factor * seconds for seconds in reversed(old)])
+    run = make_run()
+    assert compare(run, run, ("a", "b"), rounds, in_one_process).verdict == verdict
+
+
 def test_saved_runs_gate(cli, make_run):
     make_run().save("old.json")
     make_run(samples=[1.2, 1.21, 1.19] * 3, threads=2).save("new.json")

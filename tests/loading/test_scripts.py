@@ -208,6 +208,13 @@ def test_two_files_never_share_a_helper():
     assert [run.status for run in gemmprof.sweep(checkouts(), 8, **QUICK).runs] == ["ok", "wrong"]
 
 
+def test_a_comparison_of_two_files_allows_for_their_placement():
+    for name in ("old", "new"):
+        write(f"{name}/own.py", f"SCALE = 1\n{KERNEL}")
+    (found,) = gemmprof.compare("old/own.py:f", "new/own.py:f", N=8, **QUICK).comparisons
+    assert found.method == "interleaved, 6 rounds, in two processes"
+
+
 def test_two_kernels_of_one_file_each_get_what_they_need():
     write("helper.py", "SCALE = 1\nOTHER = 1\n")
     write(
