@@ -49,10 +49,13 @@ def race(
         for own in workers.values():
             own.call(tasks.begin_race, [one.key for one in running if one.worker is own])
         timed, spent_s = [rounds[one.key] for one in running], 0.0
+        cpu = None
         while running and not _done(timed, cases[0], spent_s):
             spent_s = 0.0
             for one in running:
-                median, seconds = one.worker.call(tasks.take_turn, one.key, timeout=one.timeout)
+                median, seconds, cpu = one.worker.call(
+                    tasks.take_turn, one.key, cpu, timeout=one.timeout
+                )
                 rounds[one.key].append(median)
                 spent_s += seconds / len(running)
             running.reverse()

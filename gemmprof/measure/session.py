@@ -66,13 +66,18 @@ def begin_race(keys: list[int]) -> None:
     renew_inputs(opened[key].series for key in keys)
 
 
-def take_turn(key: int) -> tuple[float, float]:
-    """The median of this turn, and the seconds of all its turns so far."""
+def take_turn(key: int, cpu: int | None) -> tuple[float, float, int | None]:
+    """The median of this turn, the seconds of all its turns so far, and the CPU that it ended on.
+
+    It starts on `cpu`, where the turn before it ended: two CPUs of one VM can differ for seconds.
+    """
+    threads.move_to(cpu)
     series = opened[key].series
     series.take_turn(THREADED_TURN_S if series.threaded else TURN_S, switched=True)
+    ended_on = threads.current_cpu()
     if series.threaded:
         threads.settle()
-    return statistics.median(series.turns[-1]), series.spent_s
+    return statistics.median(series.turns[-1]), series.spent_s, ended_on
 
 
 def screen(key: int, best_s: float) -> Candidate:

@@ -33,10 +33,10 @@ def begin_race(keys: list[int]) -> None:
     session.begin_race(keys)
 
 
-def take_turn(key: int) -> tuple[float, float]:
+def take_turn(key: int, cpu: int | None) -> tuple[float, float, int | None]:
     from . import session
 
-    return session.take_turn(key)
+    return session.take_turn(key, cpu)
 
 
 def screen(key: int, best_s: float) -> Candidate:

@@ -1,6 +1,7 @@
 """Thread counts, pinning, and waiting for idle thread pools."""
 
 import contextlib
+import ctypes
 import os
 import time
 from collections.abc import Sequence
@@ -50,6 +51,17 @@ def use(count: int, pin: bool | Sequence[int]) -> None:
         for thread in thread_ids():
             with contextlib.suppress(ProcessLookupError):
                 os.sched_setaffinity(thread, cpus)
+
+
+def current_cpu() -> int | None:
+    return int(ctypes.CDLL(None).sched_getcpu()) if hasattr(os, "sched_setaffinity") else None
+
+
+def move_to(number: int | None) -> None:
+    """Go to that CPU, unpinned: the scheduler leaves a busy thread where it is."""
+    if number is not None and number in (allowed := os.sched_getaffinity(0)):
+        os.sched_setaffinity(0, {number})
+        os.sched_setaffinity(0, allowed)
 
 
 def settle() -> None:

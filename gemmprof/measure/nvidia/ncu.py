@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from ...core import progress
-from ...core.errors import InputError, KernelError, UnavailableError
+from ...core.errors import InputError, KernelError, StoppedError, UnavailableError
 from ...core.run import Counter, Run
 from ...core.settings import Case
 from ...core.storage import write_atomic
@@ -108,10 +108,24 @@ def add_counters(run: Run, case: Case, lines: bool = False) -> None:
     """Give a timed GPU run ncu's counters, or say why it has none."""
     try:
         profiled, *_ = profile(case, (), Choice(lines=lines), None, case.settings.timeout)
+        if not profiled.verification.passed:
+            raise KernelError(f"its result was wrong: {profiled.verification.detail}")
         add_profile(run, profiled)
     except UnavailableError as error:
-        run.counters["DRAM-bytes"] = Counter.missing(error.cause.rstrip("."))
-        run.warn("missing", f"No GPU counters: {error.cause} {error.remedy}")
+        _without_counters(run, error.cause, error.remedy)
+    except StoppedError:
+        raise
+    except KernelError as error:
+        _without_counters(
+            run,
+            f"The kernel passed its checks, but under ncu {error.cause.splitlines()[0]}",
+            "It may have a race, or another process may be profiling this GPU.",
+        )
+
+
+def _without_counters(run: Run, cause: str, remedy: str) -> None:
+    run.counters["DRAM-bytes"] = Counter.missing(cause.rstrip("."))
+    run.warn("missing", f"No GPU counters: {cause.rstrip('.')}. {remedy}")
 
 
 def add_profile(run: Run, profiled: Run) -> Run:
