@@ -114,10 +114,15 @@ def hard_inputs():
 def measure():
     """`perf` in one shared worker, with few samples and no extras unless they are asked for."""
     with Worker(environment()) as worker:
+        folders = set()
 
         def run(kernel, N, **settings):
             quick = {"reps": 2, "counters": "none", "baseline": False, "threads": 1}
-            return path.measure(Case.of(kernel, N, quick | settings), worker)
+            case, here = Case.of(kernel, N, quick | settings), os.getcwd()
+            if str(case.kernel.home).startswith(here) and here not in folders:
+                folders.add(here)
+                worker.close()  # it is still in an earlier test's folder
+            return path.measure(case, worker)
 
         yield run
 

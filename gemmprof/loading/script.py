@@ -7,6 +7,7 @@ No `__pycache__` is left beside them.
 import __future__
 
 import ast
+import builtins
 import copy
 import linecache
 import re
@@ -207,7 +208,7 @@ def may_be_for_lack_of_the_rest(error: BaseException | None) -> bool:
 
 
 def _run(selection: Selection, namespace: dict[str, Any]) -> None:
-    script, flags = selection.script, 0
+    script, flags, missing_star = selection.script, 0, None
     by_node = {statement.node: statement for statement in selection.kept}
     for node in _pruned(script.tree.body, by_node):
         if isinstance(node, ast.ImportFrom) and node.module == "__future__":
@@ -220,10 +221,15 @@ def _run(selection: Selection, namespace: dict[str, Any]) -> None:
             if not (statement and statement.imports) or statement.binds & _relied_on(selection):
                 raise
             namespace |= dict.fromkeys(statement.binds, _NotInstalled(error))
+            missing_star = missing_star if statement.binds else error
         except (Exception, SystemExit) as error:
             if statement and statement.asks_the_user:
                 raise _needs_an_answer(script, statement) from error
+            if missing_star and isinstance(error, NameError):
+                raise missing_star from None
             raise
+    if missing_star and (selection.needed & _relied_on(selection)) - {*namespace, *vars(builtins)}:
+        raise missing_star
 
 
 def _pruned(body: list[ast.stmt], kept: dict[ast.stmt, Statement]) -> list[ast.stmt]:

@@ -143,6 +143,15 @@ def test_the_whole_file_is_the_last_resort_and_later_workers_know_it():
     assert "its whole file" in case.convention.loaded and measure_case(case).gflops
 
 
+@pytest.mark.parametrize("use", ["", "SCALE = ONE\n"])
+def test_a_missing_star_import_is_named_only_where_it_is_needed(measure, use):
+    write("fine.py", f"from absent import *\nSCALE = 1\n{KERNEL}")
+    assert measure("fine.py:f", 8).gflops
+    write("own.py", f"from absent import *\n{use}{KERNEL}")
+    with pytest.raises(gemmprof.GemmprofError, match="absent"):
+        measure("own.py:f", 8)
+
+
 def test_helpers_that_only_python_itself_can_find(measure):
     write("far/away/helper.py", f"SCALE = 1\n{MARK}")
     write("a/own.py", f"import sys\nsys.path.append('far/away')\nfrom helper import *\n{KERNEL}")
