@@ -27,8 +27,7 @@ class Script:
         harmless = frozenset(name for name, sets_up in self.methods.items() if not sets_up)
         self.statements = list(syntax.statements(self.tree.body, harmless))
         self.aliases = effects.aliases(self.tree)
-        declarations = (node for node in ast.walk(self.tree) if isinstance(node, ast.Global))
-        self.rebound = {name for node in declarations for name in node.names}
+        self.rebound = {name for statement in self.statements for name in statement.rebinds}
         self.binders: dict[str, list[Statement]] = {}
         self.readers: dict[str, list[Statement]] = {}
         for statement in self.statements:
@@ -89,10 +88,10 @@ class Selection:
             places = [script.place[one] for one in self._skipped if one.defines or one.imports]
             last = max([*places, *map(script.place.__getitem__, self.kept)], default=0)
             before = [one for one in self._skipped if script.place[one] <= last]
-            self._need([need for statement in before for need in self._keep(statement)])
+            self._keep_all(before)
         while more := [one for one in self._skipped if self._has_a_needed_effect(one)]:
-            self._need([need for statement in more for need in self._keep(statement)])
-        self._need([need for statement in self._builds() for need in self._keep(statement)])
+            self._keep_all(more)
+        self._keep_all(self._builds())
         for text, error in script.broken:
             bound = re.match(r"(?:def |class )?\s*(\w+)\s*[(:=]", text)
             if bound and bound[1] in self.needed - {"print"}:
@@ -157,11 +156,15 @@ class Selection:
 
     def _reluctance(self, statement: Statement, name: str) -> int:
         """A name is taken from a demo only where nothing else gives it a value."""
-        target = getattr(statement.node, "target", None) if _is_loop(statement.node) else None
+        target = statement.node.target if isinstance(statement.node, ast.For) else None
         counts = target and any(getattr(part, "id", None) == name for part in ast.walk(target))
         if statement in self._demo or counts or statement.asks_the_user:
             return 2
         return int(statement.guarded)
+
+    def _keep_all(self, statements: list[Statement]) -> None:
+        """These, and all that they need."""
+        self._need([need for statement in statements for need in self._keep(statement)])
 
     def _keep(self, statement: Statement) -> list[Need]:
         if statement in self.kept:
@@ -203,10 +206,11 @@ class Selection:
         """What may compile a library that is loaded later: the one on disk could be stale."""
         script = self.script
         loads = [script.place[one] for one in self.kept if effects.loads_a_library(one.node)]
+        last_load = max(loads, default=0)
         return [
             statement
             for statement in self._skipped
-            if loads and script.place[statement] < max(loads) and not statement.defines
+            if script.place[statement] < last_load and not statement.defines
             if any(
                 effects.runs_a_program(one.node)
                 for one in (statement, *script.functions(statement.reads))
@@ -248,7 +252,3 @@ class Selection:
     def _attributes(self) -> set[str]:
         nodes = (node for statement in self.kept for node in ast.walk(statement.node))
         return {node.attr for node in nodes if isinstance(node, ast.Attribute)}
-
-
-def _is_loop(node: ast.AST) -> bool:
-    return isinstance(node, ast.For | ast.While)

@@ -29,6 +29,7 @@ class Statement:
     reads_later: set[str] = field(default_factory=set)  # when the functions in it are called
     changes: set[str] = field(default_factory=set)  # the names whose objects it alters as it runs
     changes_later: set[str] = field(default_factory=set)
+    rebinds: set[str] = field(default_factory=set)  # the names that its functions declare `global`
 
     @property
     def defines(self) -> bool:
@@ -120,9 +121,10 @@ def _analysed(found: Statement, tests: tuple[ast.expr, ...], harmless: frozenset
     local_aliases = effects.aliases(found.node, inside_functions=True)
     found.changes_later = effects.with_owners(found.changes_later, local_aliases)
     found.changes_later &= found.reads_later | {effects.ANY_GLOBAL}
-    found.changes_later |= {
+    found.rebinds = {
         name for node in ast.walk(found.node) if isinstance(node, ast.Global) for name in node.names
     }
+    found.changes_later |= found.rebinds
     return found
 
 
