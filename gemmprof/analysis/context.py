@@ -6,7 +6,7 @@ from functools import cached_property
 from typing import Any
 
 from .. import backends
-from ..core.evidence import Evidence, Finding, Place
+from ..core.evidence import Evidence, Finding, Place, SourceLoop
 from ..core.profile import LineCounts
 
 FEWEST_SAMPLES = 30
@@ -19,6 +19,7 @@ class Context:
         assert self.run.problem and self.run.time
         self.problem, self.time = self.run.problem, self.run.time
         self.stack = backends.stack(self.run.backend)
+        self.is_c = evidence.language != "Python"
         simulation = self.run.simulation
         self.counts = {(c.file, c.line): c for c in simulation.lines} if simulation else {}
         self.shares, self.share_source = self._shares()
@@ -26,7 +27,7 @@ class Context:
     def _shares(self) -> tuple[dict[Place, float], str]:
         evidence = self.evidence
         weights, total = evidence.samples, sum(evidence.samples.values())
-        if self.stack.instrumented:  # elsewhere, a line's samples include what it calls
+        if self.stack.has_lines:  # elsewhere, a line's samples include what it calls
             total += sum(evidence.elsewhere.values())
         if self.run.threads is None:
             source = f"hardware: {total:,.0f} warp samples from ncu"
@@ -54,7 +55,7 @@ class Context:
     @property
     def native_samples(self) -> float:
         """Those that were taken by address, in the kernel's lines and outside them."""
-        own = sum(self.evidence.samples.values()) if self.stack.instrumented else 0
+        own = sum(self.evidence.samples.values()) if self.stack.has_lines else 0
         return own + sum(self.evidence.elsewhere.values())
 
     @cached_property
@@ -73,7 +74,8 @@ class Context:
 
     def nodes(self, file: str) -> Iterable[ast.AST]:
         try:
-            return ast.walk(ast.parse("".join(self.evidence.sources.get(file, []))))
+            lines = [] if self.is_c else self.evidence.sources.get(file, [])
+            return ast.walk(ast.parse("".join(lines)))
         except (SyntaxError, ValueError):
             return ()
 
@@ -84,10 +86,31 @@ class Context:
             (n for n in found if n.lineno <= place[1] <= n.end_lineno), key=lambda n: n.lineno
         )
 
+    def loops(self, place: Place) -> list[SourceLoop]:
+        """Those that hold the line, outermost first."""
+        file, line = place
+        in_c = [
+            one for one in self.evidence.loops if one.file == file and one.first <= line <= one.last
+        ]
+        in_python = self.around(place, ast.For, ast.While)
+        return in_c or [SourceLoop(file, node.lineno, node.end_lineno, "") for node in in_python]
+
+    def is_reordered(self, place: Place) -> bool:
+        """The timed code's compiler changed the loops here, so the counts are not of its walk."""
+        remarks, loops = self.evidence.timed_remarks or {}, self.loops(place)
+        return any(
+            "interchanged" in text or ("vectorized" in text and loop.first != loops[-1].first)
+            for loop in loops
+            for text in remarks.get((loop.file, loop.first), ())
+        )
+
+    def worded(self, python: str, in_c: str) -> str:
+        return in_c if self.is_c else python
+
     def loop_share(self, place: Place) -> float:
         """The share of the time in the innermost loop that holds the line."""
-        loops = self.around(place, ast.For, ast.While)
-        first, last = (loops[-1].lineno, loops[-1].end_lineno) if loops else (place[1], place[1])
+        loops = self.loops(place)
+        first, last = (loops[-1].first, loops[-1].last) if loops else (place[1], place[1])
         return sum(
             s for (file, n), s in self.shares.items() if file == place[0] and first <= n <= last
         )
@@ -115,6 +138,11 @@ class Context:
 
     def widen_advice(self, place: Place) -> str:
         """How to keep a line's arithmetic in float32."""
+        if self.is_c:
+            return (
+                "A `double` variable, or a literal such as 0.5 without its `f`, makes this double. "
+                "Declare the sum `float`, and write 0.5f."
+            )
         if literal := self.zero_literal(place):
             name, line = literal
             return (

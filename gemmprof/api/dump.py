@@ -60,12 +60,14 @@ def dump(
                 _text(again, n, other),
                 (f"{n}: {result.kernel}", f"{n}: {title}"),
             )
-            for n in names or ["ptx" if made.gpu else "llvm-optimized"]
+            for n in names or ["ptx" if made.gpu else "asm" if made.compilers else "llvm-optimized"]
         )
     else:
         for name in names or [name for name in STAGES if made.stages.get(name)]:
             text = _text(made, name, case)
-            result.stages.append(Stage(name, STAGES[name][1], text.count("\n"), text=text))
+            compiler = made.compilers.get(name)
+            about = STAGES[name][1] + (f", from {compiler}" if compiler else "")
+            result.stages.append(Stage(name, about, text.count("\n"), text=text, compiler=compiler))
         result.warnings += [] if names else [f"No {k}: {why}" for k, why in made.missing.items()]
     if output:
         _write(result, Path(output), case, single=len(names) == 1)

@@ -1,5 +1,6 @@
 """The graphs of a kernel that is compiled for the purpose."""
 
+import re
 from collections.abc import Mapping
 from typing import Any
 
@@ -25,7 +26,8 @@ def kernel_graphs(
     cc, everything = given.pop("cc", None), given.pop("all_functions", False)
     case = Case.of(kernel, given.pop("N", 1024), given)
     made = capture(case, cc, everything)
-    result = graphs_of(made, level or ("ptx" if made.gpu else "bytecode"), case.kernel.name)
+    usual = "ptx" if made.gpu else "asm" if made.compilers else "bytecode"
+    result = graphs_of(made, level or usual, case.kernel.name)
     if heat:
         _add_heat(result.graphs, case, made.gpu)
     return result
@@ -38,8 +40,14 @@ def graphs_of(made: Capture, level: str, name: str) -> Graphs:
         raise UnavailableError(f"No {stage}: {made.missing[stage]}")
     if stage not in made.stages:
         levels = "llvm, ptx or sass" if made.gpu else "bytecode, ir, ssa, annotation, llvm or asm"
+        if made.compilers:
+            levels = "ptx or sass" if made.gpu else "llvm or asm"
         raise InputError(f"{name} has no {level} level.", f"Choose {levels}.")
     result = read_dump(made.stages[stage], name)
+    for graph in result.graphs if made.compilers else ():
+        graph.stage = f"from {made.compilers[stage]}"
+        plain = re.sub(r"^\.omp_outlined.*|\..*", "", graph.name)  # f._omp_fn.0 is part of f
+        graph.helper = bool(plain) and made.needed is not None and plain not in made.needed
     for graph, (_, file, notes) in zip(result.graphs, made.notes.get(level, ()), strict=False):
         graph.file = file
         for block in graph.blocks:
@@ -56,7 +64,7 @@ def graphs_of(made: Capture, level: str, name: str) -> Graphs:
 
 
 def _add_heat(graphs: list[Graph], case: Case, gpu: bool) -> None:
-    if not gpu and graphs[0].level in ("llvm", "asm"):
+    if not gpu and not case.kernel.is_native and graphs[0].level in ("llvm", "asm"):
         executions = run_task(tasks.executions, case)
         for graph in graphs:
             counts = executions.get(graph.name, {})

@@ -31,7 +31,7 @@ def occupancy(
     grid: int | Sequence[int] | None = None,
     registers: int | None = None,
     shared: int | None = None,
-    dynamic_shared: int = 0,
+    dynamic_shared: int | None = 0,
     sms: int | None = None,
     N: int = 1024,
     **settings: Any,
@@ -68,15 +68,17 @@ def occupancy(
     elif (runs := saved_runs(kernel)) is not None:
         launches = _from_runs(runs, cc)
     else:
-        launches = _from_kernel(
-            prepared(Case.of(kernel, N, settings | {"block": block, "grid": grid})), cc
-        )
+        case = Case.of(kernel, N, settings | {"block": block, "grid": grid})
+        if case.kernel.is_native and dynamic_shared:  # in place of what its own launch gives
+            case, dynamic_shared = case.but(dynamic_shared=dynamic_shared), 0
+        launches = _from_kernel(prepared(case), cc)
         shape = Settings()
     for launch in launches:
         launch.threads = math.prod(shape.block) if shape.block else launch.threads
         launch.blocks = math.prod(shape.grid) if shape.grid else launch.blocks
         launch.registers = launch.registers if registers is None else registers
-        launch.shared_bytes = (launch.shared_bytes if shared is None else shared) + dynamic_shared
+        launch.shared_bytes = launch.shared_bytes if shared is None else shared
+        launch.shared_bytes += dynamic_shared or 0
         launch.multiprocessors = (
             sms or launch.multiprocessors or (None if cc else driver.multiprocessors(device))
         )
@@ -149,7 +151,7 @@ def _from_kernel(case: Case, cc: str | None) -> list[LaunchOccupancy]:
             launch.resources.registers,
             launch.resources.shared_bytes + launch.dynamic_shared_bytes,
             launch.name,
-            math.prod(launch.grid),
+            math.prod(launch.grid) if launch.grid else None,
             resources=launch.resources,
         )
         for launch in compiled

@@ -106,7 +106,7 @@ def _measure_chapter(case: Case, format: str, warnings: list[str]) -> Chapter:
     try:
         if run.machine.gpu and run.machine.gpu.cc:
             chapter.timeline = summarise(run_task(tasks.trace, case, False))
-        if (stack := backends.stack(run.backend)).instrumented or stack.offline:
+        if (stack := backends.stack(run.backend)).instrumented or stack.offline or run.build:
             made = capture(case)
             chapter.graphs = graphs_of(made, "sass" if made.gpu else "asm", run.kernel).graphs
     except GemmprofError as error:

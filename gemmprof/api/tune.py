@@ -62,7 +62,9 @@ def _settled(worker: Worker, case: Case, given: dict[str, list[Value]]) -> Case:
         with contextlib.suppress(KernelError, InputError):
             first = Measurement(worker, case.but(params=params))
             if first.passed and (found := first.case.convention):
-                return replace(case, convention=replace(found, multiple_of=None))  # one tile's
+                # These belong to one tile.
+                launch = None if case.kernel.is_native else found.launch
+                return replace(case, convention=replace(found, multiple_of=None, launch=launch))
     return case
 
 
@@ -71,7 +73,10 @@ def _space(
 ) -> tuple[dict[str, list[Value]], list[Params], Params | None]:
     """The values of each parameter, their valid combinations, and the default one if allowed."""
     timeout = case.settings.timeout
-    declared = worker.call_on(tasks.search_space, case)
+    firsts = {name: choices[0] for name, choices in given.items()}
+    declared = worker.call_on(
+        tasks.search_space, case.but(params=firsts) if case.kernel.is_in_c else case
+    )
     spelling = {name.lower(): name for name in declared}
     given = {spelling.get(name.lower(), name): choices for name, choices in given.items()}
     space: dict[str, list[Value]] = declared | given

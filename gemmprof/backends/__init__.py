@@ -23,6 +23,7 @@ STACKS = {
     "torch": torch.ON_CPU,
     "jax-cuda": jax.ON_GPU,
     "jax": jax.ON_CPU,
+    "c": c_kernels.C,
     "numba": numba_cpu.STACK,
     "numpy": python.NUMPY,
     "python": python.STACK,

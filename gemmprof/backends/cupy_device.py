@@ -108,7 +108,7 @@ def compile_source(source: str, name: str) -> Any:
     except cupy.cuda.compiler.CompileException as error:
         raise KernelError(
             f"{name} does not compile.\n{error.get_message()[:1500].strip()}",
-            "NVRTC takes device code only; --backend pycuda compiles a whole program with nvcc.",
+            "NVRTC takes device code only. A .cu file is built by nvcc, where that is installed.",
         ) from error
 
 
@@ -173,6 +173,9 @@ class CupyDevice(Backend):
     def bind(self, binding: Binding, arrays: Sequence[Any]) -> Call:
         if isinstance(binding.kernel.function, SourceKernel):
             return binding.kernel.function.bind(binding, arrays, compile_source)
+        if getattr(binding.kernel.function, "is_native", False):
+            call: Call = binding.kernel.function.bind(binding, arrays)
+            return call
         return super().bind(binding, arrays)
 
     def synchronize(self) -> None:

@@ -4,9 +4,11 @@ import math
 
 from ..core.errors import InputError
 from ..core.kernel import Dims
+from ..csyntax.threads import MOST_THREADS as MOST_THREADS
+from ..csyntax.threads import ThreadUse
 from .base import Binding
+from .stack import LaunchHints
 
-MOST_THREADS = 1024
 BLOCK_LIMITS, GRID_LIMITS = (1024, 1024, 64), (2**31 - 1, 65535, 65535)
 DEFAULT_BLOCK = (16, 16)
 
@@ -22,7 +24,12 @@ def launch_shape(binding: Binding, natural: Dims | None = None) -> tuple[Dims, D
     block = settings.block or natural or DEFAULT_BLOCK
     if len(block) == 1 and not (natural and len(natural) > 1):
         extent = (problem.M * problem.N,)
-    if found := binding.convention.launch:
+    if (found := binding.convention.launch) and not found.covers:
+        own_grid, block, _ = binding.kernel.function.own_launch(found.site, binding)
+        if not (own_grid and block):
+            raise InputError(f"Its own launch has no blocks at {problem}.", "Choose larger sizes.")
+        extent = tuple(g * b for g, b in zip(own_grid, (*block, 1, 1), strict=False))
+    elif found:
         block = settings.block or found.block
         extent = tuple(g * b for g, b in zip(found.grid(problem), (*found.block, 1), strict=False))
     if declared:
@@ -32,6 +39,24 @@ def launch_shape(binding: Binding, natural: Dims | None = None) -> tuple[Dims, D
     grid = settings.grid or tuple(-(-e // b) for e, b in zip(extent, (*block, 1, 1), strict=False))
     check_launch(grid, block)
     return tuple(grid), tuple(block)
+
+
+def hints_from(use: ThreadUse) -> LaunchHints:
+    """For a kernel in CUDA C or OpenCL C."""
+    axes = max(use.block_axes, use.grid_axes)
+    if required := use.required_block:
+        return LaunchHints(axes, (*required, 1)[:axes])
+    if use.block_axes == 2 and (tile := use.shared_tile):
+        return LaunchHints(2, (tile[0], tile[0]), certain=tile[1])
+    return LaunchHints(axes, (256,) if axes == 1 else None, axes == 2 and use.suits_any_block)
+
+
+def local_bytes(binding: Binding, block: Dims) -> int:
+    """For an OpenCL `__local` argument: a tile of C, or for a row of work-items a column of B."""
+    launch, problem = binding.convention.launch, binding.problem
+    elements = max(math.prod(block), math.prod(launch.tile) if launch else 0)
+    elements = elements if len(block) > 1 else max(elements, problem.K)
+    return binding.settings.dynamic_shared or elements * problem.format.itemsize
 
 
 def check_launch(grid: Dims, block: Dims) -> None:

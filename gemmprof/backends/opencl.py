@@ -16,7 +16,7 @@ from ..core.errors import GemmprofError, InputError, KernelError, UnavailableErr
 from ..core.kernel import Dims
 from ..core.machine import Gpu
 from .base import Backend, Binding, Call, HostArray, Mark
-from .source import SourceKernel
+from .source import LocalMemory, SourceKernel
 
 NO_DEVICE = UnavailableError(
     "There is no OpenCL device.",
@@ -66,6 +66,12 @@ def describe(device: Any) -> Gpu:
         most_threads=device.max_work_group_size,
         float64="cl_khr_fp64" in device.extensions,
     )
+
+
+def _as_argument(value: Any) -> Any:
+    if isinstance(value, LocalMemory):
+        return cl.LocalMemory(value.bytes)
+    return value.data if isinstance(value, Array) else value
 
 
 class OpenCl(Backend):
@@ -168,8 +174,7 @@ class OpenCl(Backend):
         def launch(grid: Dims, block: Dims, values: tuple[Any, ...]) -> Any:
             local = (*block, 1, 1)[: len(grid)]
             total = tuple(groups * size for groups, size in zip(grid, local, strict=True))
-            buffers = [value.data if isinstance(value, Array) else value for value in values]
-            event = function(self.queue, total, local, *buffers)
+            event = function(self.queue, total, local, *map(_as_argument, values))
             self._launched.append(id(event))
             return event
 

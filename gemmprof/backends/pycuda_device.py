@@ -28,7 +28,9 @@ def _build(source: str, name: str) -> Any:
     except driver.CompileError as error:
         raise KernelError(f"{name} does not compile.\n{error.stderr[:1500]}") from error
     entries = [entry.decode() for entry in re.findall(rb"\.text\.(\w+)\0", cubin)]
-    symbol = next((entry for entry in entries if symbols.readable(entry) == name), None)
+    symbol = next(
+        (entry for entry in entries if symbols.readable(entry) == name.rpartition("::")[2]), None
+    )
     if symbol is None:
         raise KernelError(f"nvcc made no kernel named {name}.", "Templates need --backend cupy.")
     function = driver.module_from_buffer(cubin).get_function(symbol)

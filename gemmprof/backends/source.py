@@ -1,6 +1,5 @@
-"""A kernel written in CUDA C or OpenCL C: its arguments, its integer macros, and its launch."""
+"""A kernel in CUDA C or OpenCL C, as text for a compiler that its stack has built in."""
 
-import re
 from collections.abc import Callable, Mapping, Sequence
 from functools import cache
 from inspect import Parameter, Signature
@@ -12,33 +11,25 @@ import numpy as np
 from ..core import names
 from ..core.convention import OPERANDS
 from ..core.errors import InputError, unknown
-from ..core.kernel import Dims
+from ..core.kernel import Dims, Params
 from ..core.problem import Problem
 from ..core.signatures import ArgumentType
+from ..csyntax.code import Code, Target
+from ..csyntax.files import File, line_directive
+from ..csyntax.functions import Declared, Function
+from ..csyntax.parameters import C_TYPES as C_TYPES
+from ..csyntax.parameters import ELEMENT, Parameters
+from ..csyntax.threads import ThreadUse
+from ..csyntax.values import Scope
 from .base import Binding, Call
-from .launch import MOST_THREADS, launch_shape
+from .launch import hints_from, launch_shape, local_bytes
 from .stack import LaunchHints
 
-C_TYPES = {
-    "float32": "float",
-    "float64": "double",
-    "float16": "half",
-    "bfloat16": "__nv_bfloat16",
-}
-_COMMENT = re.compile(r"//[^\n]*|/\*.*?(?:\*/|\Z)", re.S)
-_ATTRIBUTE = re.compile(
-    r"__(?:launch_bounds|attribute)__\s*\((?:[^()]|\((?:[^()]|\([^()]*\))*\))*\)"
-)
-_KERNEL = re.compile(
-    r"\b(?:__global__\s+void|void\s+__global__|(?:__)?kernel\s+void)\s+(\w+)\s*\(([^()]*)\)"
-)
-_MACRO = re.compile(
-    r"^([ \t]*#[ \t]*define[ \t]+([A-Za-z]\w*)[ \t]+)([1-9]\d{0,8})[ \t]*(?=$|/[/*])", re.M
-)
-_SQUARE_TILE = re.compile(r"(?:__shared__|\b(?:__)?local)\s[^;(]*?\[\s*(\w+)\s*\]\s*\[\s*(\w*)")
-_SHARED_MEMORY = re.compile(r"__shared__|\b(?:__)?local\s")
-_BY_ELEMENT = re.compile(r"blockDim|get_global_id")
-_SECOND_AXIS = re.compile(r"Idx\s*\.\s*y|_id\s*\(\s*1\s*\)")
+
+class LocalMemory(NamedTuple):
+    """The value of an OpenCL `__local` argument."""
+
+    bytes: int
 
 
 class Argument(NamedTuple):
@@ -48,20 +39,34 @@ class Argument(NamedTuple):
 
     @classmethod
     def of(cls, declaration: str) -> "Argument":
-        *words, name = re.findall(r"[A-Za-z_]\w*", declaration) or [""]
-        return cls(name, words, "*" in declaration or "[" in declaration)
+        code = Code([File("", f"void f({declaration}) {{}}")])
+        for function in code.named("f"):
+            for declared in function.arguments:
+                return cls.resolved(declared, Scope(code))
+        return cls("", [], False)
+
+    @classmethod
+    def resolved(cls, declared: Declared, scope: Scope) -> "Argument":
+        words = [scope.type_name(word) or word for word in declared.words]
+        return cls(declared.name, words, declared.is_pointer)
+
+    @property
+    def is_local(self) -> bool:
+        return bool({"__local", "local"} & {*self.words})
 
     @property
     def type(self) -> ArgumentType:
         own = {word.removeprefix("__") for word in self.words}
+        own |= {word[:-1] for word in own if word[-1:] in ("2", "4", "8")}  # float4
         dtype = next((name for name, c in C_TYPES.items() if c.removeprefix("__") in own), None)
-        if self.pointer:  # an unsigned or short one may hold the bits of a narrow format
-            is_int = "int" in own and not own & {"unsigned", "short"}
+        if self.pointer and not self.is_local:
+            # An unsigned or short one may hold the bits of a narrow format.
+            is_int = "int" in self.words and not own & {"unsigned", "short"}
             return ArgumentType("pointer", "int" if is_int else dtype)
-        return ArgumentType("real" if dtype or "REAL" in own else "integer")
+        return ArgumentType("real" if dtype or ELEMENT in own else "integer")
 
     def scalar(self, value: Any, problem: Problem) -> Any:
-        kinds = {"float": "f4", "double": "f8", "REAL": problem.format.storage, "short": "i2"}
+        kinds = {"float": "f4", "double": "f8", ELEMENT: problem.format.storage, "short": "i2"}
         kinds |= dict.fromkeys(("long", "ulong", "size_t", "int64_t", "uint64_t"), "i8")
         return np.dtype(next((kinds[w] for w in self.words if w in kinds), "i4")).type(value)
 
@@ -73,23 +78,29 @@ class SourceKernel:
     `#define NAME 16` is a parameter. `REAL` is defined as the problem's element type.
     """
 
-    takes_pointers = True
+    takes_pointers = is_c = True
 
-    def __init__(self, text: str, name: str | None, file: str) -> None:
-        self.text, self.file = text, file
-        code = _ATTRIBUTE.sub(" ", _COMMENT.sub(lambda m: " " + "\n" * m[0].count("\n"), text))
-        found = {match[1]: match for match in _KERNEL.finditer(code)}
-        if name is None and len(found) != 1:
-            raise InputError(
-                f"Say which kernel of {Path(file).name} to run.",
-                f"Write {Path(file).name}:NAME. It has: {', '.join(found) or 'no kernels'}.",
-            )
-        self.name = name or next(iter(found))  # may carry template arguments
-        if not (match := found.get(self.name.partition("<")[0])):
-            raise unknown(f"kernel in {Path(file).name}", self.name, found)
-        following = _KERNEL.search(code, match.end())
-        self._body = code[match.end() : following.start() if following else None]
-        self._arguments = [Argument.of(part) for part in match[2].split(",")]
+    def __init__(
+        self,
+        text: str,
+        name: str | None,
+        file: str,
+        *,
+        defines: Mapping[str, str] | None = None,
+        given: Params | None = None,
+    ) -> None:
+        self.text, self.file, self.code = text, file, Code([File(file, text)])
+        target = Target.of(name) if name else None
+        self.function = self._find(target)
+        self.name = name or self.function.full_name  # may carry template arguments
+        self.parameters = Parameters(
+            self.code, self.function, target.values if target else (), defines, given
+        )
+        self.macros = {k: v for k, v in self.parameters.numbers.items() if v}
+        # A type that the name gives, as in f<float>, stands for its parameter.
+        stated = {k: v for k, v in self.parameters.stated.items() if v in C_TYPES.values()}
+        scope = Scope(self.code, known=stated)
+        self._arguments = [Argument.resolved(one, scope) for one in self.function.arguments]
         self._operands = self._find_operands()
         self.types = {argument.name: argument.type for argument in self._arguments}
         self.usual_roles = dict(zip(self._operands, OPERANDS, strict=True)) | {
@@ -97,34 +108,56 @@ class SourceKernel:
             for argument in self._arguments
             if not argument.pointer and (role := names.scalar_role(argument.name))
         }
-        self.macros = {macro[2]: int(macro[3]) for macro in _MACRO.finditer(text)}
-        self.line = code.count("\n", 0, match.start(1)) + 1
-        self.last_line = self.line + (match[2] + self._body.rpartition("}")[0]).count("\n")
+        self.size_roles = self.parameters.sizes
+        self.usual_roles |= self.size_roles
+        self.line, self.last_line = self.function.line, self.function.last_line
 
     @classmethod
     def beside(cls, module: str, file: str, name: str) -> "SourceKernel":
         path = Path(module).with_name(file)
         return cls(path.read_text("utf-8"), name, str(path))
 
+    def _find(self, target: Target | None) -> Function:
+        kernels = {one.name: one for one in self.code.files[0].functions if one.is_kernel}
+        title = self.code.title
+        if target is None and len(kernels) != 1:
+            raise InputError(
+                f"Say which kernel of {title} to run.",
+                f"Write {title}:NAME. It has: {', '.join(kernels) or 'no kernels'}.",
+            )
+        name = target.name.rpartition("::")[2] if target else next(iter(kernels))
+        if name not in kernels:
+            raise unknown(f"kernel in {title}", name, kernels)
+        return kernels[name]
+
     def _find_operands(self) -> list[str]:
-        pointers = [argument for argument in self._arguments if argument.pointer]
-        if len(pointers) != 3:
+        pointers = [one for one in self._arguments if one.pointer and not one.is_local]
+        if len(pointers) != 3 or len({one.name for one in pointers}) != 3:
             raise InputError(
                 f"{self.name} takes {len(pointers)} pointers.", "A kernel takes three: A, B and C."
             )
-        letters = {re.sub(r"^(d|dev)_|_(d|ptr)$", "", p.name.lower()): p.name for p in pointers}
+        letters = {names.stem(p.name): p.name for p in pointers}
         if sorted(letters) == ["a", "b", "c"]:
             return [letters[letter] for letter in "abc"]
-        return [p.name for p in sorted(pointers, key=lambda p: "const" not in p.words)]
+        assigned = self.function.assigned
+        pointers.sort(key=lambda p: (p.name in assigned, "const" not in p.words))
+        return [p.name for p in pointers]
+
+    @property
+    def local_arguments(self) -> int:
+        return sum(argument.is_local for argument in self._arguments)
 
     @property
     def native_arguments(self) -> list[Parameter]:
         """Its own arguments, and then its macros."""
         try:
-            own = [Parameter(a.name, Parameter.POSITIONAL_OR_KEYWORD) for a in self._arguments]
+            own = [
+                Parameter(a.name, Parameter.POSITIONAL_OR_KEYWORD, default=_default(a))
+                for a in self._arguments
+            ]
             return own + [
                 Parameter(name, Parameter.KEYWORD_ONLY, default=value)
-                for name, value in self.macros.items()
+                for name, value in self.parameters.defaults(unused_too=True).items()
             ]
         except (ValueError, IndexError) as error:
             raise InputError(f"In {self.name}, {error}.", "Rename that argument.") from error
@@ -141,29 +174,24 @@ class SourceKernel:
     def __call__(self, *_: Any, **__: Any) -> None:
         raise InputError(f"{self.name} is C source.", "Pass --backend cupy, pycuda or opencl.")
 
-    def _source(self, binding: Binding) -> str:
-        real = C_TYPES[binding.problem.format.storage]
+    def _check_dtype(self, dtype: str) -> None:
         takes = [
             kind.dtype for kind in self.types.values() if kind.kind == "pointer" and kind.dtype
         ]
-        if takes and binding.problem.format.storage not in takes:
+        if takes and dtype not in takes:
             raise InputError(f"{self.name} takes {takes[0]} arrays.", f"Pass --dtype {takes[0]}.")
-        text = _MACRO.sub(lambda m: f"{m[1]}{int(binding.params.get(m[2], m[3]))} ", self.text)
-        own_real = re.search(r"(?:typedef[^;]{1,40}|define\s+)\bREAL\b(?!\s+\w+\s*;)", text)
-        file = re.sub(r'["\\\x00-\x1f]', "_", self.file)
-        return f"#define REAL {real}\n" * (not own_real) + f'#line 1 "{file}"\n{text}\n'
+
+    def program(self, values: Mapping[str, Any]) -> tuple[str, str]:
+        """The source with these values of its parameters, and the kernel's name in it."""
+        defines = [f"#define {k} {v}\n" for k, v in self.parameters.defines(values).items()]
+        text = self.code.files[0].changed(self.parameters.edits(values))
+        return "".join([*defines, line_directive(self.file), text, "\n"]), self.parameters.instance(
+            values
+        )
 
     def launch_hints(self, params: Mapping[str, Any]) -> LaunchHints:
-        axes = 2 if _SECOND_AXIS.search(self._body) else 1
-        if tile := _SQUARE_TILE.search(self._body):
-            template = re.search(r"<\s*(\d+)", self.name)
-            known = {**self.macros, **params}
-            side = str(known.get(tile[1], template[1] if template else tile[1]))
-            if side.isdecimal() and 0 < int(side) ** 2 <= MOST_THREADS:
-                return LaunchHints(2, (int(side), int(side)), certain=tile[1] == tile[2])
-        by_element = axes == 2 and _BY_ELEMENT.search(self._body) is not None
-        certain = by_element and not _SHARED_MEMORY.search(self._body)
-        return LaunchHints(axes, (256,) if axes == 1 else None, certain)
+        values = self.parameters.values(params, "float32")
+        return hints_from(ThreadUse(self.code, self.function, values))
 
     def bind(
         self,
@@ -172,12 +200,20 @@ class SourceKernel:
         build: Callable[[str, str], Callable[[Dims, Dims, tuple[Any, ...]], Any]],
     ) -> Call:
         """`build(source, name)` compiles. It runs within the first call, as a JIT would."""
-        source, problem = self._source(binding), binding.problem
+        problem, given = binding.problem, binding.values(arrays)
+        self._check_dtype(problem.format.storage)
+        program = self.program(self.parameters.values(binding.keywords, problem.format.storage))
         grid, block = launch_shape(binding, self.launch_hints(binding.params).block)
-        given = binding.values(arrays)
+        given |= {
+            a.name: LocalMemory(local_bytes(binding, block)) for a in self._arguments if a.is_local
+        }
         values = tuple(
             given[a.name] if a.pointer else a.scalar(given[a.name], problem)
             for a in self._arguments
         )
-        built = cache(lambda: build(source, self.name))
+        built = cache(lambda: build(*program))
         return lambda: built()(grid, block, values)
+
+
+def _default(argument: Argument) -> Any:
+    return None if argument.is_local else Parameter.empty

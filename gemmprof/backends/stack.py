@@ -66,7 +66,9 @@ class Stack(NamedTuple):
     hooks: str | None = None  # the module of `compiler` that is installed before one loads
 
     # Looking inside.
-    instrumented: bool = False  # Numba compiles it for the CPU: it has lines, counts and dumps
+    instrumented: bool = False  # Numba compiles it for the CPU: it has counts and dumps
+    has_lines: bool = False  # its machine code has line tables
+    own_threads: bool = False  # it may start threads that no limit on a pool reaches
     interpreted: bool = False  # its loops may run in Python
     offline: str | None = None  # the module of `compiler` that compiles it with no GPU
     promotes: bool = False  # a bare number can turn its PTX to float64

@@ -74,16 +74,18 @@ class Operands:
         placements: Sequence[Placement] = C_ORDER,
         guard_bytes: int = GUARD_BYTES,
         allocate: Allocate | None = None,
+        result_dtype: str | None = None,
     ) -> None:
         check_memory(backend, problem)
         allocate = allocate or backend.allocate
         self.backend, self.problem, self.seed = backend, problem, seed
         self.dtype = host_dtype(problem)
         self._placed = list(zip(problem.shapes, placements, strict=True))
+        self.dtypes = (self.dtype, self.dtype, np.dtype(result_dtype or self.dtype))
         self._guard = guard_bytes // self.dtype.itemsize
         self._whole = [
-            allocate(math.prod(stored_shape(*one)) + 2 * self._guard, self.dtype)
-            for one in self._placed
+            allocate(math.prod(stored_shape(*one)) + 2 * self._guard, dtype)
+            for one, dtype in zip(self._placed, self.dtypes, strict=True)
         ]
         self.memories = [whole[self._guard : whole.size - self._guard] for whole in self._whole]
         self.host_memories: list[HostArray] = [
@@ -134,7 +136,7 @@ class Operands:
         with marked("upload"):
             self.upload()
             for band in self._bands().values():
-                self.backend.upload(band, self._pattern())
+                self.backend.upload(band, self._pattern(band.dtype))
             self.backend.synchronize()
 
     def upload(self) -> None:
@@ -148,7 +150,7 @@ class Operands:
         return lines[..., lines.shape[-1] - placement.gap :]
 
     def _result_memory(self, value: float | None) -> HostArray:
-        memory = np.full(self.memories[2].shape, value or 0, self.dtype)
+        memory = np.full(self.memories[2].shape, value or 0, self.dtypes[2])
         if value is None:
             fill_random(memory, np.random.default_rng(self.seed))
         self._gaps(memory, 2)[...] = np.nan
@@ -166,7 +168,7 @@ class Operands:
             return
         if str(value) not in self._starts:
             start = self._starts[str(value)] = self.backend.allocate(
-                self.memories[2].size, self.dtype
+                self.memories[2].size, self.dtypes[2]
             )
             self.backend.upload(start, self._result_memory(value))
         self.backend.copy(self.memories[2], self._starts[str(value)])
@@ -186,16 +188,16 @@ class Operands:
             for side, band in (("before", whole[: self._guard]), ("after", whole[-self._guard :]))
         }
 
-    def _pattern(self) -> HostArray:
+    def _pattern(self, dtype: np.dtype[Any]) -> HostArray:
         """A signalling NaN: reading it spoils the result, and adding to it changes its bits."""
-        infinity = np.full(self._guard, np.inf, self.dtype).view(f"u{self.dtype.itemsize}")
-        return np.asarray(infinity + 1).view(self.dtype)
+        infinity = np.full(self._guard, np.inf, dtype).view(f"u{dtype.itemsize}")
+        return np.asarray(infinity + 1).view(dtype)
 
     def damage(self) -> Damage | None:
         """What the kernel changed that it must not, if anything."""
-        intact = _checksum(self._pattern())
+        intact = {dtype: _checksum(self._pattern(dtype)) for dtype in set(self.dtypes)}
         for place, band in self._bands().items():
-            if _checksum(self.backend.download(band)) != intact:
+            if _checksum(self.backend.download(band)) != intact[band.dtype]:
                 return Damage("out-of-bounds", f"It wrote out of bounds, just {place}.")
         for name, array, expected in zip("AB", self.memories, self._sums, strict=False):
             if _checksum(self.backend.download(array)) != expected:

@@ -7,14 +7,6 @@ from . import options
 from .output import emit, working
 
 
-def _bytes(text: str) -> int:
-    number = text.upper().removesuffix("B").removesuffix("I")
-    return int(float(number[:-1]) * 1024) if number.endswith("K") else int(number)
-
-
-size = options.converter(_bytes, "a size such as 8192 or 8K")
-
-
 @click.command("occupancy")
 @click.argument("file", required=False, type=options.FILE)
 @options.kernel("Compile this kernel; no GPU is needed.")
@@ -22,8 +14,7 @@ size = options.converter(_bytes, "a size such as 8192 or 8K")
 @click.option("--gpu", help="A name from `gemmprof machine --gpus`.")
 @click.option("--sms", type=int, help="Multiprocessors, for counting waves.")
 @click.option("--registers", type=int, help="For each thread.")
-@click.option("--shared", callback=size, help="Static shared bytes for each block.")
-@click.option("--dynamic-shared", callback=size, default="0", help="Dynamic shared bytes.")
+@click.option("--shared", callback=options.byte_count, help="Static shared bytes for each block.")
 @options.compiling
 @options.output("The picture: .png, .svg or .pdf.")
 @options.common

@@ -68,9 +68,7 @@ def _kernel_names(_: click.Context, __: click.Parameter, start: str) -> list[Any
     return names or [CompletionItem(start, type="file")]
 
 
-def kernel(
-    help: str = "A built-in name, file.py:name or module:name.", **options: Any
-) -> Decorator:
+def kernel(help: str = "A built-in name, FILE:name or module:name.", **options: Any) -> Decorator:
     return click.option(
         "--kernel", "--benchmark", "kernel", help=help, shell_complete=_kernel_names, **options
     )
@@ -125,6 +123,12 @@ def _seconds(text: str) -> float:
     return float(text.removesuffix("in").rstrip("smh")) * unit
 
 
+def _bytes(text: str) -> int:
+    number = text.upper().removesuffix("B").removesuffix("I")
+    return int(float(number[:-1]) * 1024) if number.endswith("K") else int(number)
+
+
+byte_count = converter(_bytes, "a size such as 8192 or 8K")
 seconds = converter(_seconds, "a time such as 30, 90s or 5m")
 dims = converter(lambda text: tuple(map(int, text.lower().replace("x", ",").split(","))), "X,Y")
 
@@ -182,11 +186,20 @@ calling = group(
     click.option("--whole-file", is_flag=True, default=None, help="Run all of the kernel's file."),
     click.option("--error-growth", type=float, help="Allow that many times the rounding error."),
     click.option("--accumulate", metavar="float16", help="The format of its sums, if narrower."),
+    click.option(
+        "--cc-flags", metavar="FLAGS", help="For C, C++ or CUDA C++: flags, sources, libraries."
+    ),
     click.option("--platform", help="OpenCL: a platform's number, or part of its name."),
     click.option(
         "--timeout", type=float, help="Seconds for any one call [default: 300; check: 120]."
     ),
     launch,
+    click.option(
+        "--dynamic-shared",
+        callback=byte_count,
+        metavar="BYTES",
+        help="Shared memory that a launch adds.",
+    ),
 )
 target = group(
     click.option("--device", type=int, help="Which GPU or OpenCL device [default: 0]."), calling

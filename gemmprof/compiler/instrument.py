@@ -19,13 +19,18 @@ _SKIPPED = re.compile(r"cfunc\.|_ZN7cpython|NRT_|nrt_|\.dtor")
 _TYPE = r"(<\d+ x [\w ]+>|i\d+|float|double|half|ptr|[{\[].*?[}\]])"
 _LOAD = re.compile(rf"load (?:atomic |volatile )*{_TYPE}, ptr (.+?)(?: \w+)?, align")
 _STORE = re.compile(
-    rf"store (?:atomic |volatile )*{_TYPE} .*?, ptr (%{NAME}|@{NAME})(?: \w+)?, align"
+    rf"store (?:atomic |volatile )*{_TYPE} .*?, ptr (%{NAME}|@{NAME}|getelementptr [^(]*\(.*\))"
+    r"(?: \w+)?, align"
 )
-_CALL = re.compile(rf"(?:tail |musttail |notail )?call [^@]*?([%@]{NAME})\((.*)\)")
+_CALL = re.compile(rf"(?:(?:tail |musttail |notail )?call|invoke) [^@]*?([%@]{NAME})\((.*)\)")
 _SHAPE = re.compile(r"(?:<(\d+) x )?(half|float|double)\b")
 _MASKED = re.compile(r"llvm\.masked\.(load|store|gather|scatter)\.v(\d+)(?:[fi](\d+)|p0)")
 _ARITHMETIC = re.compile(r"llvm\.(fma|fmuladd|sqrt|vector\.reduce\.f(?:add|mul))\.")
 _OPAQUE = re.compile(r"numba_(?:xx|ez_|raw_)|PyObject_Call|PyNumber_|(?!_Z)\w*(?:gemm|gemv|cblas_)")
+_ALLOCATION = re.compile(r"NRT_MemInfo_alloc|(?:[mc]|aligned_)alloc$|posix_memalign$|_Zn[aw]m")
+_ASSEMBLY = re.compile(r'(?:tail )?call [^@"]*\basm [^"]*"(.)')  # and its first letter
+_UNSEEN = re.compile(r"llvm\.x86\..*(?:maskload|maskstore|gather|scatter|vfmadd|dpbf16|tdp|\.dpp)")
+_FIRST_IN_A_BLOCK = ("phi ", "landingpad ")
 _BITS = {"half": 16, "float": 32, "double": 64, "ptr": 64}
 
 
@@ -54,6 +59,9 @@ class Program:
     tallies: dict[tuple[int, Place], Counter[str]] = field(default_factory=dict)
     sites: list[Site] = field(default_factory=list)
     modules: list[str] = field(default_factory=list)
+    # For C: the user's files, which get the work of what is inlined into them; and its functions.
+    own_files: set[str] | None = None
+    defined: set[str] = field(default_factory=set)
 
     def new_counter(self) -> int:
         self.counters += 1
@@ -153,7 +161,12 @@ class _Rewriter:
         # Numba's own functions have no lines, so their work goes to a line that calls them.
         self.callers: dict[str, Place] = {}
         for call in re.finditer(rf"call [^@\n]*@({NAME})\(.*!dbg !(\d+)", module):
-            self.callers.setdefault(call[1], next(self.locations.chain(call[2]), UNKNOWN))
+            self.callers.setdefault(call[1], self._place(call[2], UNKNOWN))
+
+    def _place(self, location: str, otherwise: Place) -> Place:
+        own = self.program.own_files
+        places = (one for one in self.locations.chain(location) if own is None or one[0] in own)
+        return next(places, otherwise)
 
     def function(self, found: re.Match[str]) -> str:
         header, *body = found[0].rstrip("\n").split("\n")
@@ -167,13 +180,17 @@ class _Rewriter:
             operation = line.partition(" = ")[2] if line.startswith("%") else line
             if raw[:1] != " " and (start := LABEL.fullmatch(line)):
                 label, counted, place = start[1].strip('"'), False, home
-            elif raw.startswith("  ") and raw[2] not in " ]" and not operation.startswith("phi "):
+            elif (
+                raw.startswith("  ")
+                and raw[2] not in " ]"
+                and not operation.startswith(_FIRST_IN_A_BLOCK)
+            ):
                 if not counted:
                     self.block, counted = self.program.new_counter(), True
                     self.program.blocks[self.block] = (name[1].strip('"'), label)
                     self._count(self.block, "1")
                 if debug := DEBUG.search(line):
-                    place = next(self.locations.chain(debug[1]), place)
+                    place = self._place(debug[1], place)
                     home = place if name[1] not in self.callers else home
                 self._instruction(operation, place)
             self.out.append(raw)
@@ -194,9 +211,12 @@ class _Rewriter:
             self._flops(tally, text, 1)
         elif word in ("fpext", "fptrunc") and (shape := _SHAPE.search(text)):
             tally["conversions"] += int(shape[1] or 1)
-        elif word in ("br", "switch", "ret", "unreachable"):
+        elif word in ("br", "switch", "ret", "unreachable", "resume"):
             tally["branches"] += text.startswith(("br i1", "switch"))
             self._flush()
+        elif assembly := _ASSEMBLY.match(text):
+            if assembly[1] != '"':  # an empty one only restrains the compiler
+                tally["opaque inline assembly"] += 1
         elif call := _CALL.match(text):
             self._call(call[1][1:].strip('"'), call[2], call[1][0] == "%", tally, place)
 
@@ -218,10 +238,12 @@ class _Rewriter:
                 self._count(self.program.counters - 1, length)
                 tag = self._site(site)
                 self.out.append(f"  call void @gemmprof.span(ptr {start}, i64 {length}, i64 {tag})")
+        elif _UNSEEN.match(callee):
+            tally[f"opaque {callee.removeprefix('llvm.')}"] += 1
         elif not callee.startswith("llvm."):
             self._flush()  # the callee moves the cursor
-            tally["allocations"] += callee.startswith("NRT_MemInfo_alloc")
-            if indirect or _OPAQUE.match(callee):
+            tally["allocations"] += bool(_ALLOCATION.match(callee))
+            if indirect or (_OPAQUE.match(callee) and callee not in self.program.defined):
                 tally["opaque a function pointer" if indirect else f"opaque {callee}"] += 1
 
     def _masked(self, kind: str, lanes: int, size: int, arguments: str, place: Place) -> None:

@@ -7,6 +7,13 @@ import llvmlite.binding as llvm
 from numba import _dynfunc
 
 
+def inline_helpers(module: Any, machine: Any) -> None:
+    """Only the counting helpers: the kernel's own code must stay as it was optimised."""
+    passes = llvm.create_new_module_pass_manager()
+    passes.add_always_inliner_pass()
+    passes.run(module, llvm.create_pass_builder(machine, llvm.create_pipeline_tuning_options(0)))
+
+
 def load_copy(result: Any, text: str) -> Any:
     """`result` is Numba's compile result, and `text` its module with changes."""
     codegen, description = result.library.codegen, result.fndesc
@@ -16,10 +23,7 @@ def load_copy(result: Any, text: str) -> Any:
     codegen._customize_tm_options(options)
     machine = llvm.Target.from_triple(llvm.get_process_triple()).create_target_machine(**options)
 
-    # Only inline the counting helpers: the kernel's own code must stay as it was optimised.
-    passes = llvm.create_new_module_pass_manager()
-    passes.add_always_inliner_pass()
-    passes.run(module, llvm.create_pass_builder(machine, llvm.create_pipeline_tuning_options(0)))
+    inline_helpers(module, machine)
 
     # Numba fills these in after linking: environments, and the addresses of recursive callees.
     late = [

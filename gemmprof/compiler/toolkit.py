@@ -44,10 +44,13 @@ def assemble(ptx: str, most_registers: int | None = None, own: str = "") -> tupl
         return cubin.read_bytes(), report
 
 
-def disassemble(cubin: bytes) -> str:
+def disassemble(cubin: bytes, symbol: str = "") -> str:
+    """Of all its kernels, or of one."""
     with tempfile.TemporaryDirectory() as folder:
         (path := Path(folder, "kernel.cubin")).write_bytes(cubin)
-        return _run("nvdisasm", "--print-code", "--print-line-info-inline", str(path)).stdout
+        listing = _run("nvdisasm", "--print-code", "--print-line-info-inline", str(path)).stdout
+    head, *sections = re.split(r"(?m)^(?=//-+ \.text\.)", listing)
+    return head + "".join(one for one in sections if not symbol or f".text.{symbol} " in one[:9999])
 
 
 def read_report(report: str) -> Resources:

@@ -3,7 +3,7 @@
 import math
 import re
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from numbers import Real
 from typing import Any, NamedTuple
 
@@ -55,11 +55,22 @@ class Launch:
     covers: tuple[str, ...]
     block: tuple[int, ...] = ()  # Triton chooses its own, and its tile follows from its arguments
     tile: tuple[int, ...] = ()  # what one block covers along each axis
+    # Which of the file's own launches it follows. If nothing is covered, that gives the grid too.
+    site: int | None = None
+    shared_bytes: int | None = None  # dynamic
 
     def grid(self, problem: Problem) -> tuple[int, ...]:
+        if len(self.covers) < len(self.tile):  # one axis numbers the tiles of C
+            return (-(-problem.M // self.tile[0]) * -(-problem.N // self.tile[1]),)
         sizes = {"M": problem.M, "N": problem.N, "K": problem.K, "M*N": problem.M * problem.N}
         extents = [max(sizes[name] for name in axis.split("|")) for axis in self.covers]
         return tuple(-(-extent // tile) for extent, tile in zip(extents, self.tile, strict=True))
+
+    def mirrored(self) -> "Launch":
+        """The same for a column-major C."""
+        covers = tuple({"M": "N", "N": "M"}.get(axis, axis) for axis in self.covers)
+        is_numbered = len(self.covers) < len(self.tile)
+        return replace(self, covers=covers, tile=self.tile[::-1] if is_numbered else self.tile)
 
 
 @dataclass(frozen=True)
@@ -78,6 +89,7 @@ class Convention:
     less_accurate: bool = False  # it runs in float32 too, but only reaches `dtype`'s accuracy
     guessed: dict[str, bool | int | float | str] = field(default_factory=dict)  # for lack of any
 
+    result_dtype: str | None = None  # of C, where that is wider than A and B
     own_transfers: bool = False  # it gets host arrays, and moves them to a GPU itself
 
     # What small trials showed of the shapes on which it is right.

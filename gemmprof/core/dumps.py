@@ -39,6 +39,8 @@ class Capture:
     sources: dict[str, list[str]] = field(default_factory=dict)
     called: list[str] = field(default_factory=list)  # functions called from Python
     gpu: bool = False
+    compilers: dict[str, str] = field(default_factory=dict)  # by stage, for a kernel in C
+    needed: list[str] | None = None  # of a C file's functions, those that the kernel reaches
 
     def note(self, level: str, name: str, file: str, blocks: BlockNotes) -> None:
         self.notes.setdefault(level, []).append((name, file, blocks))
@@ -51,6 +53,7 @@ class Stage:
     lines: int
     path: str | None = None
     text: str | None = None  # where it was not written to a file
+    compiler: str | None = None  # of a kernel in C, C++ or CUDA C++
 
 
 @dataclass

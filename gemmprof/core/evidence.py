@@ -1,13 +1,20 @@
 """What `explain` gathers about a kernel, and what it concludes."""
 
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, Literal, NamedTuple
 
 from .document import Document
 from .profile import Simulation
 from .run import Run
 
 Place = tuple[str, int]
+
+
+class SourceLoop(NamedTuple):
+    file: str
+    first: int
+    last: int
+    step: str
 
 
 @dataclass
@@ -33,6 +40,10 @@ class Evidence:
     constants: dict[str, int] = field(default_factory=dict)  # its integer globals and parameters
     wide_lines: dict[Place, int] = field(default_factory=dict)  # float64 instructions in the PTX
     vector_bytes: int = 16
+    language: Literal["Python", "C", "CUDA"] = "Python"  # that advice is worded for
+    loops: list[SourceLoop] = field(default_factory=list)  # in C; Python's are read from `sources`
+    # Where the timed code is not that which was counted: what its own compiler did to each loop.
+    timed_remarks: dict[Place, list[str]] | None = None
 
 
 @dataclass

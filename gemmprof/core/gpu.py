@@ -90,3 +90,4 @@ class CompiledLaunch:
     resources: Resources
     stages: dict[str, str]
     cubin: bytes
+    symbol: str = ""  # where the cubin has other kernels too

@@ -1,6 +1,8 @@
-"""What the customary names of a kernel's arguments say about them."""
+"""What the customary names of functions and their arguments say about them."""
 
 import re
+
+LARGER_THAN_A_TILE = 300
 
 # Words that only say where an array is, or that it is one.
 _FILLER = re.compile(
@@ -22,6 +24,14 @@ _WORKERS = re.compile(
 )
 _EXTRA_ARRAY = re.compile(r".*bias.*|residual")
 _SWITCH = re.compile(r"(?:has|use|is|even|add|apply|fuse)_.*|trans(?:pose)?_?[ab]")
+_THREADS = re.compile(r"(?:n|num|total)?threads?(?:num|count|perblock|perblocktile|blocktile)?")
+_OF_LAUNCH = re.compile(r".*(?:thread|grid|warp|smem|shmem|shared|bytes).*")
+_PRODUCT = re.compile(r"mul|gemm|gemv|prod|strassen|winograd|karatsuba|\bdot\b|\b[bs]?mm\b")
+_HARNESS = re.compile(
+    r"\b(?:bench\w*|time[dr]?|timing|measure|profile|test\w*|check|verify|validate|compare|"
+    r"print|show|plot|can|is)\b"
+)
+_OTHER_WORK = re.compile(r"\b(?:add\w*|sub|subtract\w*|sum|plus|minus|join|merge|equals?)\b")
 _STRIDE = re.compile(r"(.*)strides?(.*)|s([abc][mnk])()")
 
 
@@ -70,6 +80,27 @@ def is_tile(name: str) -> bool:
 
 def counts_workers(name: str) -> bool:
     return bool(_WORKERS.fullmatch(squeezed(name)))
+
+
+def counts_threads(name: str) -> bool:
+    """Those of a GPU's block."""
+    return bool(_THREADS.fullmatch(squeezed(name)))
+
+
+def is_of_launch(name: str) -> bool:
+    return bool(_OF_LAUNCH.fullmatch(squeezed(name)))
+
+
+def says_product(function: str) -> bool:
+    return bool(_PRODUCT.search(" ".join(words(function))))
+
+
+def is_other_work(function: str) -> bool:
+    """It is named like a harness, or like a sum."""
+    spaced = " ".join(words(function))
+    return bool(
+        _HARNESS.search(spaced) or (_OTHER_WORK.search(spaced) and not says_product(function))
+    )
 
 
 def is_extra_array(name: str) -> bool:

@@ -49,6 +49,8 @@ class CallOptions(ProblemOptions, total=False):
     """A factor on the tolerance, for an algorithm such as Strassen's that loses accuracy."""
     accumulate: str | None
     """The format of the kernel's sums, such as float16, if that is narrower than usual."""
+    cc_flags: str | Sequence[str] | None
+    """More for the compiler of C, C++ or CUDA C++: flags, source files and libraries."""
     lenient: bool | None
     """Ignore those of `params` that the kernel does not have."""
     tuned: bool | None
@@ -94,6 +96,8 @@ class LaunchOptions(CallOptions, total=False):
     """The threads of a GPU block, as (x, y)."""
     grid: int | Sequence[int] | None
     """The blocks of a GPU launch; by default, enough to cover C."""
+    dynamic_shared: int | None
+    """Bytes of dynamic shared memory for a block, or for each `__local` argument in OpenCL."""
 
 
 class Options(LaunchOptions, total=False):

@@ -66,3 +66,4 @@ class Simulation:
     errors: dict[str, float]  # if sampled: by level, the relative error to expect at 95%
     start: str = "warm"  # or cold, as in the timed calls
     seconds: float = 0.0
+    compiler: str | None = None  # that made the counted copy of a kernel in C or C++

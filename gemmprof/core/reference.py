@@ -18,12 +18,17 @@ from .errors import InputError, UnavailableError
 from .places import is_installed
 from .storage import as_text, digest
 
-SOURCE_SUFFIXES = (".py", ".cu", ".cl")
+C_SOURCES = (".c", ".cc", ".cpp", ".cxx", ".cu")
+C_HEADERS = (".h", ".hh", ".hpp", ".hxx", ".cuh")
+SOURCE_SUFFIXES = (".py", ".cl", *C_SOURCES, *C_HEADERS)
 # Libraries whose functions can be named as in code, such as np.matmul.
 LIBRARIES = {"np": "numpy", "jnp": "jax.numpy", "cp": "cupy"} | {
     name: name for name in ("numpy", "scipy", "torch", "jax", "cupy")
 }
-_IN_FILE = re.compile(r"(.*?\.(?:py|cu|cl))(?::(.*))?", re.I | re.S)
+_LIBRARY = r"\.so(?:\.\d+)*"
+_ENDINGS = "|".join([*map(re.escape, SOURCE_SUFFIXES), _LIBRARY])
+_IN_FILE = re.compile(rf"(.*?(?:{_ENDINGS}))(?::(.*))?", re.I | re.S)
+_UNKNOWN_TO_PYGMENTS = {".hip": "HIP", ".metal": "Metal", ".m": "MATLAB or Objective-C"}
 _IN_MODULE = re.compile(r"([^\W\d]\w*(?:\.[^\W\d]\w*)*):(.+)", re.S)
 
 
@@ -46,6 +51,17 @@ class KernelRef:
         return None if self.path or self.pickled or self.module else catalogue.find(self.name)
 
     @property
+    def is_native(self) -> bool:
+        """It is in a file of C, C++ or CUDA C++, or in a shared library."""
+        path = self.path or ""
+        return path.lower().endswith(C_SOURCES + C_HEADERS) or is_library(path)
+
+    @property
+    def is_in_c(self) -> bool:
+        """The same, or in a file of OpenCL C."""
+        return self.is_native or (self.path or "").lower().endswith(".cl")
+
+    @property
     def own_file(self) -> str | None:
         return self.path or self.defined_in
 
@@ -60,6 +76,10 @@ class KernelRef:
         if self.builtin:
             return None
         return self.path or self.module or "objects"
+
+
+def is_library(path: str) -> bool:
+    return re.search(rf"{_LIBRARY}$", path) is not None
 
 
 def refer(kernel: Any) -> KernelRef:
@@ -133,9 +153,15 @@ def _in_library(text: str) -> tuple[str, str] | None:
 
 def _from_text(text: str) -> KernelRef:
     file, function = split_file(text)
-    if file and (path := Path(file).expanduser()).is_file():
+    if (path := Path(file or text).expanduser()).is_file() and text not in catalogue.everything():
+        _refuse_other_languages(path)
+    if file and path.is_file():
         return KernelRef(as_text(text), str(path.resolve()), function)
-    if not _IN_FILE.fullmatch(text):
+    # The last part of a module's name may read like an ending, as in package.cpp:f.
+    may_be_module = (
+        not file.endswith((".py", ".cu", ".cl")) and file.partition(".")[0].isidentifier()
+    )
+    if not _IN_FILE.fullmatch(text) or (may_be_module and _is_package(file.partition(".")[0])):
         if found := _IN_MODULE.fullmatch(text):
             return _from_module(text, LIBRARIES.get(found[1], found[1]), found[2])
         if named := not file and _in_library(text):
@@ -143,6 +169,26 @@ def _from_text(text: str) -> KernelRef:
     if file:
         raise InputError(f"There is no file {file}.", "Give the kernel as file.py:function.")
     return KernelRef(catalogue.find(text).name)
+
+
+def _is_package(name: str) -> bool:
+    spec = PathFinder.find_spec(name, [os.getcwd(), *sys.path])
+    return bool(spec and spec.origin and spec.submodule_search_locations)
+
+
+def _refuse_other_languages(path: Path) -> None:
+    from pygments.lexers import find_lexer_class_for_filename
+
+    if _IN_FILE.fullmatch(path.name) or not path.suffix:
+        return
+    lexer = find_lexer_class_for_filename(path.name)
+    language = _UNKNOWN_TO_PYGMENTS.get(path.suffix.lower()) or (lexer and lexer.name)
+    if language and not language.startswith(("Python", "Text")):
+        raise InputError(
+            f"{path.name} looks like {language}, and not Python, C, C++, CUDA C++ or OpenCL C.",
+            "Build a shared library and give lib.so:NAME with --args, or measure the whole program "
+            "with `gemmprof perf -- COMMAND`.",
+        )
 
 
 def _from_module(text: str, module: str, function: str) -> KernelRef:

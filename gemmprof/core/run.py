@@ -83,6 +83,15 @@ class Baseline:
     ratio: float  # the kernel's speed over the library's
 
 
+@dataclass
+class Build:
+    """How a kernel in C, C++ or CUDA C++ was compiled."""
+
+    compiler: str  # with its version
+    flags: str
+    further_files: list[str] = field(default_factory=list)
+
+
 @dataclass(kw_only=True)
 class Run(Document):
     kernel: str
@@ -129,6 +138,7 @@ class Run(Document):
     source_folder: str | None = None
     git_commit: str | None = None  # of the repository that holds the kernel's file
     git_dirty: bool | None = None  # that file differs from the commit, or is not in it
+    build: Build | None = None
 
     def refuse(self, status: Literal["wrong", "invalid"], verdict: Verification) -> None:
         self.status, self.verification = status, verdict

@@ -1,6 +1,7 @@
 """Everything that a measuring command takes besides the kernel, checked once."""
 
 import math
+import shlex
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, fields, replace
 from numbers import Integral
@@ -75,6 +76,8 @@ class Settings:
     whole_file: bool = False
     error_growth: float | None = None  # a factor on the tolerance; the kernel's own by default
     accumulate: str | None = None  # the format of its sums, if that is narrower than usual
+    cc_flags: str | None = None  # for the compiler of C, C++ or CUDA C++
+    dynamic_shared: int | None = None  # bytes for a block, or for each OpenCL __local argument
 
     def __post_init__(self) -> None:
         for name in ("threads", "reps"):
@@ -97,6 +100,10 @@ class Settings:
                 f"error_growth is {self.error_growth}.", f"Give 1 to {MOST_ERROR_GROWTH:,}."
             )
         check_accumulator(self.accumulate)
+        if self.dynamic_shared not in (None, 0):
+            positive("dynamic_shared", self.dynamic_shared)
+        if self.cc_flags is not None:
+            object.__setattr__(self, "cc_flags", _as_one_line(self.cc_flags))
         if self.counters not in COUNTER_MODES:
             raise unknown("counter mode", self.counters, COUNTER_MODES)
         if self.cache and self.counters in ("hardware", "none"):
@@ -163,6 +170,13 @@ class Settings:
         return found | platform
 
 
+def _as_one_line(flags: str | Sequence[str]) -> str | None:
+    try:
+        return shlex.join(shlex.split(flags) if isinstance(flags, str) else map(str, flags)) or None
+    except ValueError as error:
+        raise InputError(f"cc_flags is {flags!r}: {error}.", "Close its quotes.") from error
+
+
 _DEFAULTS = Settings()
 
 
@@ -176,6 +190,8 @@ class Case:
     convention: Convention | None = None  # once it is settled
     # The attempts to call it that ended a worker, with their errors' causes and remedies.
     fatal_attempts: dict[str, tuple[str, str]] = field(default_factory=dict)
+    # Whether to find the shapes to which a compiled kernel is limited. That can cost it crashes.
+    finds_limits: bool = True
 
     @classmethod
     def of(cls, kernel: Any, N: int, settings: Mapping[str, Any]) -> "Case":
@@ -202,3 +218,4 @@ class Resolved:
     given: Params = field(default_factory=dict)  # those of the case's that the kernel has
     params: Params = field(default_factory=dict)
     invalid: str | None = None
+    compiler: str | None = None  # of C or C++, which the environment chooses

@@ -23,7 +23,7 @@ MANIFEST, SHARDS, LOCK, EXPORT, SLURM_LOGS = (
     "runs.csv",
     "slurm",
 )
-C_SUFFIXES = (".cu", ".cuh", ".cl", ".c", ".cc", ".cpp", ".h", ".hpp")
+C_SUFFIXES = (".cu", ".cuh", ".cl", ".c", ".cc", ".cpp", ".cxx", ".h", ".hh", ".hpp", ".hxx")
 CODE_SUFFIXES = (".py", ".pyc", ".pyx", ".pyd", ".so", ".dylib", ".dll", *C_SUFFIXES)
 
 

@@ -1,4 +1,4 @@
-"""Find NVIDIA's programs."""
+"""Find programs, and NVIDIA's libraries."""
 
 import os
 import shutil
@@ -26,3 +26,13 @@ def find_all(program: str) -> list[str]:
     folders += [f for pattern in INSTALLED for f in sorted(Path("/").glob(pattern), reverse=True)]
     copies = (shutil.which(program, path=folder) for folder in folders)
     return list(dict.fromkeys(copy for copy in copies if copy))
+
+
+def find_libraries(name: str, program: Path) -> list[Path]:
+    """Every copy, that of the program's own toolkit first."""
+    homes = [
+        program.resolve().parents[1],
+        *(Path(one).parents[1] for one in find_all(program.name)),
+    ]
+    homes += [home for root in sys.path if root for home in Path(root).glob("nvidia/*")]
+    return [path for home in homes for p in ("lib*/", "lib/*/") for path in home.glob(p + name)]

@@ -1,7 +1,9 @@
 """Call a kernel by one convention on one problem, and survive whatever that does."""
 
 import contextlib
+import ctypes
 import io
+import os
 import warnings
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
@@ -25,6 +27,7 @@ from .prepare import bind, start_backend
 
 Shape = tuple[int, int, int]  # M, N and K
 MOST_FATAL = 4  # attempts that may end the worker before the search is given up
+OF_A_LAUNCH = "launch "  # begins the key of a trial launch; those are counted apart
 INACCURATE, RUBBISH = 0.05, 0.5  # errors, over the size of a typical element
 BEFORE_A_FENCE = 1 << 20  # bytes; what reaches further crashes, and so harms no later attempt
 OVERHANG = 128  # rows and columns by which a tile may reach past the edge
@@ -133,10 +136,11 @@ class Attempts(Generic[S]):
     def _attempt(self, key: str, convention: Convention, shape: Shape | None) -> Outcome:
         if key in self.case.fatal_attempts:
             return Outcome(error=KernelCrashError(*self.case.fatal_attempts[key]))
-        if len(self.case.fatal_attempts) >= MOST_FATAL and shape:
+        crashes = sum(not one.startswith(OF_A_LAUNCH) for one in self.case.fatal_attempts)
+        if crashes >= MOST_FATAL and shape:
             return Outcome(error=KernelError("It was not tried, after so many crashes."))
         backend = start_backend(convention.stack or "", self.case.settings.device)
-        steps.attempt(key if len(self.case.fatal_attempts) <= MOST_FATAL else None)
+        steps.attempt(key if crashes <= MOST_FATAL else None)
         try:
             binding = self.binding(convention, shape)
             outcome = self._probe(binding, backend) if shape else self._in_full(binding)
@@ -166,11 +170,14 @@ class Attempts(Generic[S]):
 
     def _probe(self, binding: Binding, backend: Backend) -> Outcome:
         steps.step(f"trying ways to call {binding.kernel.name}", kernel=True)
-        key = (id(backend), binding.problem, binding.convention.placements)
+        placements, wider = binding.convention.placements, binding.convention.result_dtype
+        key = (id(backend), binding.problem, placements, wider)
         if key not in self._operands:
             guard, allocate = _guard_bytes(binding.problem), fences.allocator(backend)
-            guard = min(guard, BEFORE_A_FENCE) if allocate else guard
-            self._operands = {key: Operands(backend, binding.problem, 0, key[2], guard, allocate)}
+            if allocate and not self.case.kernel.is_native:
+                guard = min(guard, BEFORE_A_FENCE)
+            operands = Operands(backend, binding.problem, 0, placements, guard, allocate, wider)
+            self._operands = {key: operands}
         self._operands[key].renew()
         bound = BoundKernel(binding, backend, self._operands[key])
         with backend.probing(binding), unheard():
@@ -186,8 +193,25 @@ def unheard() -> Iterator[None]:
         contextlib.redirect_stdout(io.StringIO()),
         contextlib.redirect_stderr(io.StringIO()),  # where its threads' exceptions go
         warnings.catch_warnings(action="ignore"),
+        _compiled_code_unheard(),
     ):
         yield
+
+
+@contextlib.contextmanager
+def _compiled_code_unheard() -> Iterator[None]:
+    """Only in a worker whose parent listens elsewhere."""
+    saved = {number: os.dup(number) for number in ((1, 2) if steps.send else ())}
+    with open(os.devnull, "wb") as nothing:
+        for number in saved:
+            os.dup2(nothing.fileno(), number)
+    try:
+        yield
+    finally:
+        ctypes.CDLL(None).fflush(None)
+        for number, copy in saved.items():
+            os.dup2(copy, number)
+            os.close(copy)
 
 
 def _guard_bytes(problem: Problem) -> int:

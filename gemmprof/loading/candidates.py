@@ -34,19 +34,24 @@ from .callsites import CallSite, call_sites
 from .imports import script_at
 from .launches import default_launch, launches, own_launch
 from .roles import Reader, Roles, args_remedy, stated_roles
-from .usage import LARGER_THAN_A_TILE, fixed_sizes, usage_of
+from .usage import fixed_sizes, usage_of
 
 MOST_CANDIDATES = 600
 GUESSED_WORKERS = 2
 GUESSED_TILE = 32
+NARROW = ("float16", "bfloat16")
 _PLAIN = (("alpha", 1.0), ("beta", 0.0))
 # The operands that are column-major. Flat arrays and pointers carry no order of their own.
 ORDERS = ("", "ABC", "B", "A", "AB", "C", "BC", "AC")
 
 
 class Candidates:
-    def __init__(self, kernel: Kernel, case: Case, problem: Problem) -> None:
-        self.kernel, self.case, self.problem = kernel, case, problem
+    def __init__(
+        self, kernel: Kernel, case: Case, problem: Problem, launch: Launch | None = None
+    ) -> None:
+        """`launch` is that of a bare CUDA kernel on a row-major C, once it has been found."""
+        self.kernel, self.case, self.problem, self.found_launch = kernel, case, problem, launch
+        self.is_native: bool = getattr(kernel.function, "is_native", False)
         self.flags = calling_flags(kernel.spec) | calling_flags(case.settings)
         self.given = kernel.known(case.settings.params)
         self.stack = backends.stack(kernel.backend)
@@ -92,6 +97,8 @@ class Candidates:
 
     @cached_property
     def _launches(self) -> list[Launch | None]:
+        if self.found_launch:
+            return [self.found_launch]
         if not self.launch_hints or self.case.settings.grid or self.kernel.spec.launch:
             return [None]
         return launches(self.launch_hints, self.own_launch, self.case.settings.block, self.problem)
@@ -99,6 +106,8 @@ class Candidates:
     def launch_on(self, launch: Launch | None, problem: Problem) -> object:
         """Equal for rules that give the same launch on this problem."""
         hints = self.launch_hints
+        if launch and not launch.covers:
+            return launch
         if not hints or hints.others is not None:
             return launch if problem.M != problem.N else None
         rule = launch or default_launch(self.case.settings.block or hints.block or DEFAULT_BLOCK)
@@ -107,7 +116,7 @@ class Candidates:
     @cached_property
     def usual(self) -> Convention | None:
         """The arguments read in order, if that leaves none without a value."""
-        if "args" in self.flags or len(self.kernel.positional) < 2:
+        if "args" in self.flags or len(self.kernel.positional) < 2 or self.is_native:
             return None
         usual = self.kernel.usual_convention(self.case.settings.params)
         is_scaled = any(self.flags.get(name, plain) != plain for name, plain in _PLAIN)
@@ -131,6 +140,10 @@ class Candidates:
         given = {role: self.given[n] for n, role in convention.roles.items() if n in self.given}
         factors = {name: float(self.flags.get(name, given.get(name, one))) for name, one in _PLAIN}
         first = self.dtypes[0]
+        results = [self.types.get(name) for name, role in convention.roles.items() if role == "C"]
+        is_wider = _element(self.types) in NARROW and [r and r.dtype for r in results] == [
+            "float32"
+        ]
         return replace(
             convention,
             transpose=parse_transpose(self.flags.get("transpose", "")),
@@ -139,6 +152,7 @@ class Candidates:
             alpha=factors["alpha"],
             beta=factors["beta"],
             launch=self._launches[0],
+            result_dtype="float32" if is_wider else None,
             stack=self.kernel.backend,
             dtype=None if self.case.settings.dtype or first == "float32" else first,
         )
@@ -147,6 +161,8 @@ class Candidates:
     def _readings(self) -> list[Roles]:
         if "args" in self.flags:
             return [stated_roles(self.kernel, self.flags["args"])]
+        if self.is_native and len(self.reader.arrays) != 3:
+            return []
         other = Reader(self.kernel, self.usage, self.types, self.given, prefer_arrays=True)
         return [*self.reader.readings(), *other.readings()]
 
@@ -201,7 +217,7 @@ class Candidates:
         """Nothing ties it to the size that was asked for."""
         sized = any(role in SIZES and n in self.given for n, role in self.all[0].roles.items())
         tied = self.case.settings.grid or self.problem.format.weight_bits
-        is_large = any(size >= LARGER_THAN_A_TILE for size in self._fixed_sizes.values())
+        is_large = any(size >= names.LARGER_THAN_A_TILE for size in self._fixed_sizes.values())
         return not (sized or tied or is_large)
 
     @cached_property
@@ -239,7 +255,8 @@ class Candidates:
         if "transpose" not in self.flags:
             named = {base.roles[name] for name in arrays if names.says_transposed(name)}
             base = replace(base, transpose=tuple(sorted(named)))
-        ways = [False, True] if "C" in base.operands and not self.launch_hints else [False]
+        can_return = not (self.launch_hints or self.is_native)
+        ways = [False, True] if "C" in base.operands and can_return else [False]
         forms = list(self._forms(base, arrays))
         # An unlikely form with an unlikely launch comes last.
         pairs = sorted(
@@ -247,9 +264,16 @@ class Candidates:
             key=lambda pair: pair[0][0] * pair[1][0],
         )
         for ((_, form), (_, launch)), returns in itertools.product(pairs, ways):
+            launch = self.launch_for(form) if self.found_launch else launch
             yield replace(form, launch=launch, returns=returns or "C" not in base.operands)
         if base.transpose and "transpose" not in self.flags:  # the name may mean something else
             yield replace(forms[0], transpose=(), returns="C" not in base.operands)
+
+    def launch_for(self, convention: Convention) -> Launch | None:
+        by_columns = convention.placements[2].column_major
+        return (
+            self.found_launch.mirrored() if self.found_launch and by_columns else self.found_launch
+        )
 
     def _forms(self, base: Convention, arrays: set[str]) -> Iterator[Convention]:
         """As matrices, as flat arrays in each order, or as batches."""
@@ -264,6 +288,7 @@ class Candidates:
             by_columns = {name: "F+strided" if name in base.layout else "F" for name in OPERANDS}
             layouts = [base.layout | {name: by_columns[name] for name in order} for order in ORDERS]
         if self.takes_pointers:
+            layouts = [base.layout] if getattr(self.kernel.function, "has_rows", False) else layouts
             yield from (replace(base, layout=layout) for layout in layouts)
             return
         flats = [replace(base, flat=True, layout=layout) for layout in layouts]
@@ -285,6 +310,11 @@ class Candidates:
                 f"Pass --param {lacking[0]}=VALUE. Or: {args_remedy(self.kernel)}",
             )
         listed = ", ".join(p.name for p in arguments if p.default is not OMITTED)
+        if self.is_native and len(self.reader.arrays) < 3:
+            return InputError(
+                f"{name} takes ({listed}), and not three matrices.",
+                "Name a function that takes A, B and C as arguments.",
+            )
         if self.usage.returns_a_function:
             return InputError(
                 f"{name} makes a function, rather than a product.",
@@ -297,4 +327,6 @@ class Candidates:
 
 
 def _element(signature: Any) -> str | None:
-    return next((t.dtype for t in signature.values() if t.kind in ("array", "pointer")), None)
+    """That of A and B. C may be wider."""
+    dtypes = [t.dtype for t in signature.values() if t.kind in ("array", "pointer")]
+    return next((one for one in dtypes if one in NARROW), dtypes[0] if dtypes else None)

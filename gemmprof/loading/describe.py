@@ -2,12 +2,14 @@
 
 import shlex
 from dataclasses import replace
+from pathlib import Path
 
 from .. import backends
 from ..backends.base import Binding
+from ..backends.launch import launch_shape, local_bytes
 from ..core import names
 from ..core.convention import NO_ROLE, OPERANDS, SCALARS, SIZES, Convention, layout_text
-from ..core.kernel import Kernel
+from ..core.kernel import Dims, Kernel
 from .recognition import uses_a_device
 from .script import what_was_run
 
@@ -52,6 +54,27 @@ def _listed(items: list[str], singular: str, plural: str) -> str:
     return f"{joined} {plural if items[1:] else singular}"
 
 
+def _launch(binding: Binding) -> tuple[Dims, Dims, int] | None:
+    """The grid, the block and the dynamic shared memory, where those are worth saying."""
+    function, launch = binding.kernel.function, binding.convention.launch
+    if getattr(function, "is_native", False):
+        return function.shape(binding) if function.launch_hints(binding.params) else None
+    if getattr(function, "local_arguments", 0):
+        grid, block = launch_shape(binding, function.launch_hints(binding.params).block)
+        return grid, block, local_bytes(binding, block)
+    return (launch.grid(binding.problem), launch.block, 0) if launch and launch.block else None
+
+
+def _origin(binding: Binding) -> str:
+    function, launch = binding.kernel.function, binding.convention.launch
+    if not (launch and getattr(function, "is_native", False)) or binding.settings.grid:
+        return ""
+    if launch.site is None or launch.covers:
+        return ", as found by trial"
+    site = function.sites[launch.site]
+    return f", as on line {site.line} of {Path(site.caller.file).name}"
+
+
 def _notes(binding: Binding, is_builtin: bool) -> list[str]:
     convention, kernel, notes = binding.convention, binding.kernel, []
     stack = backends.stack(kernel.backend)
@@ -84,19 +107,26 @@ def _notes(binding: Binding, is_builtin: bool) -> list[str]:
         notes.append(f"Its {', and '.join(turned)}.")
     if convention.less_accurate:
         notes.append(f"It runs as {convention.dtype}, since it is less accurate than float32.")
-    elif convention.dtype:
+    elif convention.dtype and not getattr(kernel.function, "is_c", False):
         notes.append(f"It runs as {convention.dtype}, since it does not work in float32.")
     given = kernel.known(binding.settings.params)
     if guessed := {name: value for name, value in convention.guessed.items() if name not in given}:
         values = [f"{name}={value!r}" for name, value in guessed.items()]
         notes.append(f"With no default to go by, it gets {', '.join(values)}.")
-    if launch := convention.launch:
-        shape = (
-            f"a grid of {launch.grid(binding.problem)} with blocks of {launch.block}"
-            if launch.block
-            else ""
+    if shape := _launch(binding):
+        grid, block, shared = shape
+        more = f" and {shared:,} bytes of dynamic shared memory" if shared else ""
+        if getattr(kernel.function, "local_arguments", 0):
+            more = f" and {shared:,} bytes for each __local argument"
+        notes.append(
+            f"It is launched as a grid of {grid} with blocks of {block}{more}{_origin(binding)}."
         )
-        notes.append(f"It is launched as {shape}." if shape else "Its grid runs along N, then M.")
+    elif convention.launch:
+        notes.append("Its grid runs along N, then M.")
+    if convention.result_dtype:
+        notes.append(f"C is {convention.result_dtype}.")
+    if narrow := getattr(kernel.function, "narrow_sums", None):
+        notes.append(f"Its code keeps its sums in {narrow}, so the tolerance is that of such sums.")
     if stack.interpreted and (stack.packages or stack.last_resort):
         notes.append(f"It gets {stack.arrays}.")
     if convention.own_transfers:
@@ -113,6 +143,8 @@ def described(binding: Binding, is_builtin: bool = False) -> Convention:
     kernel, on_host = binding.kernel, backends.stack(binding.kernel.backend).memory == "host"
     moves_data = on_host and not is_builtin and uses_a_device(kernel.function)
     loaded = None if is_builtin else what_was_run(binding.settings.whole_file)
+    if getattr(kernel.function, "is_native", False):
+        moves_data, loaded = on_host and kernel.function.uses_gpu, kernel.function.loaded
     convention = replace(binding.convention, own_transfers=moves_data, loaded=loaded)
     binding = replace(binding, convention=convention)
     roles, notes = roles_in_order(kernel, convention), _notes(binding, is_builtin)
@@ -126,9 +158,10 @@ def described(binding: Binding, is_builtin: bool = False) -> Convention:
     if is_plain and not notes:
         return convention
     flags = "" if is_builtin else flags_for(kernel, convention, with_args=not is_plain)
-    if (launch := convention.launch) and launch.block:
-        grid, block = (",".join(map(str, d)) for d in (launch.grid(binding.problem), launch.block))
+    if shape := None if is_builtin else _launch(binding):
+        grid, block = (",".join(map(str, dims)) for dims in shape[:2])
         flags += f" --block {block} --grid {grid}"
+        flags += f" --dynamic-shared {shape[2]}" if shape[2] else ""
     shown = [
         argument.name if role == NO_ROLE else role.replace(",", ", ")
         for argument, role in zip(kernel.positional, roles, strict=False)

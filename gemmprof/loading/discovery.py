@@ -50,7 +50,11 @@ def discover(case: Case, make: Callable[[Binding], S]) -> tuple[S, Verification]
         raise obstacle
     kernels = load_case(case)
     if case.convention or entry:
-        binding = bind(kernels[0], case, likeliest(kernels[0], case))
+        convention = likeliest(kernels[0], case)
+        if case.kernel.is_native and not convention.launch:
+            launch = _with_launch(kernels[0], case, convention).launch_for(convention)
+            convention = replace(convention, launch=launch)
+        binding = bind(kernels[0], case, convention)
         subject = make(binding)
         verdict = subject.first_check()
         subject.settle(binding.convention)
@@ -68,6 +72,7 @@ def discover(case: Case, make: Callable[[Binding], S]) -> tuple[S, Verification]
             if (
                 search.attempts.ran
                 or not case.kernel.path
+                or case.kernel.is_in_c
                 or not any(map(may_be_for_lack_of_the_rest, causes))
             ):
                 raise
@@ -75,6 +80,17 @@ def discover(case: Case, make: Callable[[Binding], S]) -> tuple[S, Verification]
             kernels = load_case(case, current_extent() + 1)
         except GemmprofError:  # the demo's own failure is not the news
             raise first_error from None
+
+
+def _with_launch(kernel: Kernel, case: Case, convention: Convention) -> Candidates:
+    """The candidates of a compiled function. A bare CUDA kernel's have its launch."""
+    from .cuda_launch import find_launch
+
+    candidates = Candidates(kernel, case, problem_of(kernel, case))
+    if not candidates.launch_hints or not candidates.is_native:
+        return candidates
+    launch = find_launch(kernel, case, convention, candidates.can_be_probed)
+    return Candidates(kernel, case, candidates.problem, launch)
 
 
 class Search(Generic[S]):
@@ -88,10 +104,15 @@ class Search(Generic[S]):
         self.attempts.binding(self.first)  # bad parameters are refused before any attempt
         if obstacle := backends.obstacle(self.kernel.backend):
             raise obstacle
+        if self.candidates.is_native:
+            self.candidates = _with_launch(self.kernel, case, self.first)
+            self.first = self.candidates.all[0]
         self.probes = Probes(
             self.problem, self.candidates.stack, bool(self.candidates.launch_hints)
         )
-        self.shapes = [self.probes.odd, self.probes.square] if self.candidates.can_be_probed else []
+        shapes = [self.probes.odd, self.probes.square]
+        shapes = self.probes.for_native_code if self.candidates.is_native else shapes
+        self.shapes = shapes if self.candidates.can_be_probed else []
 
     def run(self) -> tuple[S, Verification]:
         self._refuse_another_size()
@@ -100,12 +121,21 @@ class Search(Generic[S]):
         confirmed: list[Convention] = []
         for convention in itertools.islice(self._confirmed(), MOST_CONFIRMED):
             confirmed.append(convention := self._without_excuse(convention))
+            if self._may_have_overrun(convention):
+                raise self._afresh_with(convention)
             if found := self._right(convention, None):
                 return self._settled(found)
         for convention in () if confirmed else self._last_resorts():
             if found := self._right(convention, None):
                 return self._settled(replace(found, some_sizes_only=bool(self.shapes)))
         return self._failed(confirmed)
+
+    def _may_have_overrun(self, convention: Convention) -> bool:
+        """On sizes that it is not made for, compiled code may have spoilt memory of its own."""
+        is_limited = convention.multiple_of or convention.some_sizes_only
+        fits = not convention.square or self.problem.M == self.problem.N == self.problem.K
+        on_host = self.candidates.stack.memory == "host"
+        return bool(self.candidates.is_native and on_host and is_limited and fits)
 
     def _without_excuse(self, convention: Convention) -> Convention:
         """TF32 sums in float32. On a small problem, sums in float16 can pass for it."""
@@ -234,13 +264,22 @@ class Search(Generic[S]):
                     if alike[0].returns and writes:
                         continue
                     if not (found := self._right(alike[0], shape)):
+                        if (
+                            self.candidates.is_native
+                            and self.attempts.outcome(alike[0], shape).error
+                        ):
+                            break  # the others would fail in the same way
                         continue
                     right.append(alike[0])
                     if shape != self.probes.odd:
                         alike = [
                             replace(found, roles=one.roles, launch=one.launch) for one in alike
                         ]
-                        found = self.probes.with_limits(self.attempts, alike)
+                        found = (
+                            self.probes.with_native_limits(self.attempts, alike, shape[2])
+                            if self.candidates.is_native
+                            else self.probes.with_limits(self.attempts, alike)
+                        )
                     yield replace(found, wrong_when_scaled=self._fails_scaled(found, shape))
                 if right:
                     return
@@ -277,8 +316,11 @@ class Search(Generic[S]):
 
     def _last_resorts(self) -> list[Convention]:
         """For a kernel that is right only on large problems: the likeliest that run at all."""
-        is_open = not self.shapes or doubt(self.candidates, self.first, confirmed=False)
+        is_in_doubt = not self.shapes or doubt(self.candidates, self.first, confirmed=False)
+        is_open = is_in_doubt or self.candidates.is_native  # it may need sizes beyond the probes'
         groups = self._by_call(self.candidates.all, None)[: MOST_UNCONFIRMED if is_open else 1]
+        if self.candidates.is_native and self.attempts.outcome(groups[0][0], None).error:
+            del groups[1:]
         setup = self.attempts.ran[0][0] if self.attempts.ran else self.first
         found = [replace(alike[0], stack=setup.stack, dtype=setup.dtype) for alike in groups]
         if setup.batched:  # only that form ran at all

@@ -73,6 +73,7 @@ def _other_dtypes(best: Convention) -> list[tuple[str, Convention]]:
 def _other_operands(attempts: Attempts[Any], best: Convention) -> Iterator[tuple[str, Convention]]:
     binding = attempts.binding(best)
     is_pointers = best.flat or getattr(binding.kernel.function, "takes_pointers", False)
+    is_pointers = is_pointers and not getattr(binding.kernel.function, "has_rows", False)
     if is_pointers or not binding.problem.operation.sums:
         return
     for operands in ("B", "A", "AB", "C") if not best.transpose else ():

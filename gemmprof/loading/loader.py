@@ -9,18 +9,14 @@ from pathlib import Path
 from typing import Any
 
 from .. import backends
-from ..backends.source import SourceKernel
 from ..core.errors import InputError, unknown
 from ..core.kernel import Kernel, Spec
 from ..core.reference import KernelRef
 from ..core.settings import Settings
-from ..readers.text import read_text
 from ..worker.blame import blaming
 from . import recognition, target, watch
 from .imports import script_at
 from .script import NEEDED, WHOLE, import_script
-
-LARGEST_SOURCE = 1 << 20
 
 
 def load(reference: KernelRef, backend: str | None = None) -> Kernel:
@@ -32,7 +28,12 @@ def load_for_stacks(reference: KernelRef, settings: Settings, extent: int = NEED
     if settings.backend and settings.backend not in backends.STACKS:
         raise unknown("backend", settings.backend, backends.STACKS)
     with blaming(reference.name):
-        function = _function(reference, WHOLE if settings.whole_file else extent)
+        if reference.is_in_c:
+            from .c_files import load_c
+
+            function = load_c(reference, settings)
+        else:
+            function = _function(reference, WHOLE if settings.whole_file else extent)
         spec = getattr(function, "__gemmprof__", None) or Spec()
         if owner := recognition.owner(function):
             function = _adapted(owner, function)
@@ -40,6 +41,13 @@ def load_for_stacks(reference: KernelRef, settings: Settings, extent: int = NEED
             raise InputError(
                 f"{reference.name} is of type {type(function).__name__}, which cannot be called.",
                 "Name a function, or a class's method as Class.method.",
+            )
+        if getattr(function, "is_native", False) and settings.backend not in (
+            None,
+            *function.stacks,
+        ):
+            raise InputError(
+                f"{reference.name} is not for {settings.backend}.", "Leave out --backend."
             )
         if named := settings.backend or spec.backend or owner:
             stacks = [named]
@@ -81,8 +89,6 @@ def _function(reference: KernelRef, extent: int) -> Any:
         named, where = target.parse_target(reference.function or ""), reference.module
     else:
         path = Path(reference.path or "")
-        if path.suffix.lower() in (".cu", ".cl"):
-            return SourceKernel(read_text(path, LARGEST_SOURCE), reference.function, str(path))
         script = script_at(path)
         named = target.parse_target(reference.function or target.only_kernel(script, reference))
         module = import_script(path, target.names_needed(named, script), extent)

@@ -29,6 +29,8 @@ def possible_stacks(reference: KernelRef) -> dict[str, Stack]:
     """Those that it may be for, as far as can be told before it is loaded."""
     if entry := reference.builtin:
         return {entry.backend: backends.STACKS[entry.backend]}
+    if reference.is_in_c:
+        return {}
     text = Path(reference.path).read_bytes() if reference.path else reference.pickled or b""
     return {name: stack for name, stack in backends.STACKS.items() if stack.mention in text}
 

@@ -4,11 +4,12 @@ from dataclasses import replace
 from typing import Any
 
 from ..backends.stack import Stack
-from ..core.convention import Convention
+from ..core.convention import SIZES, Convention
 from ..core.problem import Problem
 from .attempts import Attempts, Shape
 
 SMALL, SEVERAL_BLOCKS = (7, 11, 5), (37, 83, 53)
+MULTIPLE_OF_SIX = 384
 LUCKY_TILE = 16  # below this a few tiles make a problem so tiny that it may pass by luck
 
 
@@ -26,6 +27,40 @@ class Probes:
         if not self._problem.operation.vector:
             return M, N, K
         return (1, N, K) if self._problem.M == 1 else (M, 1, K)
+
+    @property
+    def for_native_code(self) -> list[Shape]:
+        """Odd sizes come last, since they crash much of it. Rows of 6 or 12 need the second."""
+        return [self.square, self.shaped(*[MULTIPLE_OF_SIX] * 3), self.odd]
+
+    def with_native_limits(
+        self, attempts: Attempts[Any], alike: list[Convention], side: int
+    ) -> Convention:
+        """As `with_limits`, but it stops at the first tile that is too small, which may crash."""
+
+        def is_right(convention: Convention, M: int, N: int, K: int) -> bool:
+            return attempts.outcome(convention, self.shaped(M, N, K)).right
+
+        problem, finds_limits = self._problem, attempts.case.finds_limits
+        if problem.M == problem.N == problem.K and not finds_limits:
+            return alike[0]
+        sizes = {role for role in alike[0].roles.values() if role in SIZES}
+        tried = alike if len(sizes) > 1 or problem.operation.vector else []
+        oblong = next((one for one in tried if is_right(one, side, 3 * side, 2 * side)), None)
+        found, factors = (
+            (oblong, (5, 3, 7)) if oblong else (replace(alike[0], square=True), (3,) * 3)
+        )
+        if not finds_limits or is_right(found, *(self.odd if oblong else (max(self.odd),) * 3)):
+            return found
+        if side != self.side:
+            return replace(found, some_sizes_only=True)
+        tile = side
+        while tile > 2:
+            more = 8 if tile // 2 < LUCKY_TILE else 0
+            if not is_right(found, *(tile // 2 * (factor + more) for factor in factors)):
+                break
+            tile //= 2
+        return replace(found, multiple_of=tile)
 
     def with_limits(self, attempts: Attempts[Any], alike: list[Convention]) -> Convention:
         """These passed the square alone. Find whether they need squares, or a tile's multiples.

@@ -38,7 +38,12 @@ def stated_roles(kernel: Kernel, text: str) -> Roles:
             role = "C"
         if role and argument.kind == argument.KEYWORD_ONLY and argument.default is argument.empty:
             found[argument.name] = role
-    return found
+    return found | constant_sizes(kernel)
+
+
+def constant_sizes(kernel: Kernel) -> Roles:
+    """The macros and template values of a kernel in C that follow the problem."""
+    return dict(getattr(kernel.function, "size_roles", {}))
 
 
 def other_ways_remedy(has_grid: bool) -> str:
@@ -70,10 +75,13 @@ class Reader:
         self._parameters = {*given, *kernel.spec.params}
         self._required = [p.name for p in kernel.arguments if p.default is Parameter.empty]
         self.arrays = self._find_arrays(prefer_arrays)
-        scalars = [p.name for p in kernel.arguments if p.name not in self.arrays]
+        # In C, the keywords are macros, whose names say nothing of the kernel's arguments.
+        own = kernel.positional if getattr(kernel.function, "is_c", False) else kernel.arguments
+        scalars = [p.name for p in own if p.name not in self.arrays]
         self._strides = [name for name in scalars if names.stride(name) is not None]
         others = [name for name in scalars if name not in (*self._strides, *kernel.spec.params)]
         self._named = {name: role for name in others if (role := self._scalar_role(name))}
+        self._named |= constant_sizes(kernel)
         self._unnamed_sizes = [
             name for name in others if name not in self._named and self._may_be_size(name)
         ]
@@ -142,6 +150,7 @@ class Reader:
         kind = self.types[name].kind if name in self.types else "integer"
         looks_like_one = names.may_be_size(name) or name in self.usage.counts
         is_other = names.is_tile(name) or names.counts_workers(name)
+        is_other = is_other or names.is_switch(name)
         return kind == "integer" and looks_like_one and not is_other
 
     def _results(self) -> list[str]:

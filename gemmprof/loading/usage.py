@@ -8,7 +8,6 @@ from ..backends.reach import names_in, python_function, syntax_of
 from ..core import names
 from .effects import root
 
-LARGER_THAN_A_TILE = 300
 _QUALIFIERS = {"mat", "matrix", "max"}
 _OF_A_MATRIX = ("T", "mT", "t", "transpose", "dot", "mm")
 _OF_AN_ARRAY = ("shape", "dtype", "stride", "strides", "device", "size", "reshape", "data_ptr")
@@ -29,6 +28,9 @@ class Usage:
 
 
 def usage_of(function: Any) -> Usage:
+    if getattr(function, "is_native", False):  # any whole number that it needs may be a size
+        counts = {name for name, kind in function.types.items() if kind.kind == "integer"}
+        return Usage(written=function.written, counts=counts)
     found, tree = Usage(), syntax_of(function)
     if tree is None:
         return found
@@ -45,6 +47,8 @@ def usage_of(function: Any) -> Usage:
 
 def fixed_sizes(function: Any, usage: Usage) -> dict[str, int]:
     """The globals that it reads and that look like a matrix's size rather than a tile's."""
+    if parameters := getattr(function, "is_c", False) and getattr(function, "parameters", None):
+        return dict(parameters.fixed_sizes())
     python, found = python_function(function), {}
     for name in names_in(python.__code__) if python else ():
         value = python.__globals__.get(name)
@@ -52,7 +56,7 @@ def fixed_sizes(function: Any, usage: Usage) -> dict[str, int]:
             is_named = {"m", "n", "k", "size", "dim"}.issuperset(
                 set(names.words(name)) - _QUALIFIERS
             )
-            if is_named or (name in usage.counts and value >= LARGER_THAN_A_TILE):
+            if is_named or (name in usage.counts and value >= names.LARGER_THAN_A_TILE):
                 found[name] = value
     return found
 

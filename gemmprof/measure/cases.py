@@ -66,7 +66,8 @@ def _subject(case: Case, one: CheckCase) -> Subject:
     backend = start_backend(binding.kernel.backend, case.settings.device)
     allocate = fences.allocator(backend, ends_at_fence=one.fence == "after")
     placements, band = binding.convention.placements, 0 if one.fence else BAND_BYTES
-    operands = Operands(backend, binding.problem, case.settings.seed, placements, band, allocate)
+    seed, wider = case.settings.seed, binding.convention.result_dtype
+    operands = Operands(backend, binding.problem, seed, placements, band, allocate, wider)
     subject = Subject(sized, binding, operands)
     subject.activate()
     is_half = "float16" in (binding.problem.format.storage, subject.accumulate)

@@ -11,27 +11,28 @@ from typing import Any
 from .. import backends
 from ..backends.arrays import stand_ins
 from ..backends.base import Binding
-from ..backends.driver import compute_capability
 from ..backends.host import Host
 from ..compiler import capture, hooks, toolkit
 from ..compiler.parsers.assembly import unquote
 from ..core.dumps import Capture
-from ..core.errors import InputError, KernelError, UnavailableError, UnsettledError
+from ..core.errors import InputError, KernelError, UnavailableError, UnsettledError, install_hint
 from ..core.gpu import CompiledLaunch
 from ..core.settings import Case
 from ..loading.candidates import Candidates
 from ..loading.prepare import bind, possible_stacks, prepare
+from ..native.cuda_runtime import local_cc
 from ..worker.blame import blaming
 from ..worker.steps import step
+from . import native_dump
 from .cpu.calls import intercepting, with_visible_calls
 from .subject import Subject
-
-DEFAULT_CC = "9.0"
 
 
 def dump(case: Case, cc: str | None, everything: bool) -> Capture:
     hooks.install()
-    cc = cc or _local_cc(case)
+    cc = cc or local_cc(case.settings.device)
+    if case.kernel.is_native:
+        return _dump_native(case, cc)
     with capture.recording(everything) as recorder:
         binding = _prepare_offline(case, cc)
         on_cpu = backends.stack(binding.kernel.backend).memory == "host"
@@ -48,21 +49,36 @@ def dump(case: Case, cc: str | None, everything: bool) -> Capture:
     return result
 
 
+def _dump_native(case: Case, cc: str) -> Capture:
+    binding = native_dump.prepare_native(case, cc)
+    function = binding.kernel.function
+    if not getattr(function, "is_native", False):
+        raise UnavailableError("Its stages need nvcc to build it.", install_hint("cuda13"))
+    if function.uses_gpu:
+        result = _gpu_stages(native_dump.gpu_launches(case, binding, with_shapes=False))
+        result.compilers = dict.fromkeys(result.stages, function.built(binding)[0].compiler)
+    else:
+        result = native_dump.cpu_stages(binding)
+    result.sources = {file.path: file.text.split("\n") for file in function.code.files}
+    return result
+
+
 def compiled_launches(case: Case, cc: str | None) -> tuple[str, list[CompiledLaunch] | None]:
     """The architecture, and each kernel that a call launches; None if they must run to be seen."""
-    target, entry = cc or _local_cc(case), case.kernel.builtin
+    target, entry = cc or local_cc(case.settings.device), case.kernel.builtin
     if entry and _must_run(entry.backend):
         return target, None
+    if case.kernel.is_native:
+        binding = native_dump.prepare_native(case, target)
+        if not getattr(binding.kernel.function, "is_native", False):
+            return target, None
+        return target, native_dump.gpu_launches(case, binding, with_shapes=True)
     binding = _prepare_offline(case, target)
     return target, None if _must_run(binding.kernel.backend) else _launches(case, binding, target)
 
 
 def _must_run(name: str) -> bool:
     return backends.stack(name).memory != "host" and not backends.stack(name).offline
-
-
-def _local_cc(case: Case) -> str:
-    return compute_capability(case.settings.device) or DEFAULT_CC
 
 
 def _compiler(name: str) -> Any:
@@ -89,7 +105,7 @@ def _launches(case: Case, binding: Binding, cc: str) -> list[CompiledLaunch]:
     name, stack = binding.kernel.name, backends.stack(binding.kernel.backend)
     if not stack.offline:
         raise InputError(
-            f"{name} is not a numba.cuda or Triton kernel.",
+            f"{name} is not a numba.cuda, Triton or CUDA C++ kernel.",
             f"On a GPU, `gemmprof ncu --kernel {name}` shows what it launches.",
         )
     step(f"compiling {name}", kernel=True)
@@ -116,7 +132,7 @@ def _gpu_stages(launches: list[CompiledLaunch]) -> Capture:
     result = Capture(gpu=True, called=[launch.name for launch in launches])
     for launch in launches:
         try:
-            launch.stages["sass"] = toolkit.disassemble(launch.cubin)
+            launch.stages["sass"] = toolkit.disassemble(launch.cubin, launch.symbol)
         except UnavailableError as error:
             result.missing["sass"] = f"{error.cause} {error.remedy}"
         for stage, text in launch.stages.items():
@@ -152,5 +168,5 @@ def _compile_for_cpu(case: Case, binding: Binding) -> list[Any]:
 def _nothing_compiled(name: str) -> InputError:
     return InputError(
         f"{name} runs no code that Numba or Triton compiles, so there is nothing to dump.",
-        "Give an @njit, @cuda.jit or Triton kernel.",
+        "Give an @njit, @cuda.jit, Triton, C or CUDA C++ kernel.",
     )

@@ -1,5 +1,6 @@
 """What `perf` adds for a GPU: the launch's resources, transfers, and NVML's readings."""
 
+import math
 import statistics
 import time
 from collections.abc import Callable
@@ -76,7 +77,7 @@ def add_transfers(run: Run, subject: Subject) -> None:
     cpu_s = _cpu_seconds(subject, on_host_clock)
 
     def copies(make: Callable[..., HostArray | None]) -> Copies | None:
-        hosts = [make(memory.shape, operands.dtype) for memory in operands.memories]
+        hosts = [make(memory.shape, memory.dtype) for memory in operands.memories]
         if any(host is None for host in hosts):
             return None
         for host, values in zip(hosts, operands.host_memories, strict=False):
@@ -93,7 +94,7 @@ def add_transfers(run: Run, subject: Subject) -> None:
         assert pageable
         run.transfers = Transfers(
             upload_bytes=sum(sizes),
-            download_bytes=subject.problem.dense_bytes - sum(sizes),
+            download_bytes=math.prod(subject.problem.shapes[2]) * operands.dtypes[2].itemsize,
             pageable=pageable,
             pinned=copies(backend.pinned),
             host_clock_s=_on_the_hosts_clock(subject),

@@ -10,7 +10,6 @@ import numba
 
 from .. import backends
 from ..backends.reach import names_in, python_function, reachable
-from ..backends.source import SourceKernel
 from ..compiler import cuda_offline, hooks
 from ..compiler.loops import innermost
 from ..compiler.parsers import read_dump
@@ -20,7 +19,8 @@ from ..core.evidence import Evidence, Place
 from ..core.settings import Case
 from ..core.waiting import BUSY
 from ..hardware.vectors import VECTOR_BYTES
-from . import session
+from ..native.cuda import CudaFunction
+from . import native_evidence, session
 from .cpu import perf_event, sampler
 from .cpu.simulate import Simulator
 from .subject import Subject
@@ -38,12 +38,18 @@ def evidence(key: int) -> Evidence:
     _add_sources(found, subject)
     if run.time and subject.stack.promotes:
         _add_wide_lines(found, subject)
+    elif run.time and isinstance(subject.kernel.function, CudaFunction):
+        _add_wide_lines_of_a_build(found, subject)
     if not (run.time and subject.on_host):
         return found
     for remark in filter(None, map(_REMARK.match, remarks)):
         found.remarks.setdefault((remark[1], int(remark[2])), []).append(remark[3])
 
-    _add_samples(found, one.series)
+    if subject.stack.instrumented or not subject.stack.has_lines:
+        _add_samples(found, one.series)
+    else:
+        native_evidence.add_samples(found, one.series)
+        native_evidence.add_remarks(found, subject)
     if subject.threads > 1 and (run.cpu_wait or 0) <= BUSY:
         found.one_thread_s = _on_one_thread(subject)
     if simulator := one.simulator:
@@ -62,10 +68,8 @@ def _is_compiled(value: Any) -> bool:
 
 
 def _add_sources(found: Evidence, subject: Subject) -> None:
-    if isinstance(source := subject.kernel.function, SourceKernel):
-        found.home = (source.file, source.line)
-        found.sources[source.file] = source.text.splitlines(keepends=True)
-        found.spans.append((source.file, source.line, source.last_line))
+    if getattr(subject.kernel.function, "is_c", False):
+        native_evidence.add_sources(found, subject)
         return
     own = python_function(subject.kernel.function)
     compiled = [value for value in reachable(subject.kernel.function) if _is_compiled(value)]
@@ -110,17 +114,28 @@ def _add_wide_lines(found: Evidence, subject: Subject) -> None:
         found.run.warn("missing", f"Its PTX could not be read: {str(error).partition(chr(10))[0]}")
         return
     for launch in launches:
-        files = dict(re.findall(r'\.file\s+(\d+)\s+"([^"]+)"', launch.stages["ptx"]))
-        place = found.home
-        for match in re.finditer(
-            r"\.loc\s+(\d+) (\d+)|\b(?:fma|add|sub|mul)\.(?:rn\.)?f64", launch.stages["ptx"]
-        ):
-            if match[1]:
-                place = (files.get(match[1], ""), int(match[2]))
-            else:
-                found.wide_lines[place] = found.wide_lines.get(place, 0) + 1
+        found.wide_lines |= _wide_lines(launch.stages["ptx"], found.home)
         if found.run.occupancy and len(launches) == 1:
             found.run.occupancy.local_bytes = launch.resources.local_bytes
+
+
+def _add_wide_lines_of_a_build(found: Evidence, subject: Subject) -> None:
+    """Its PTX also has the file's other kernels."""
+    function = subject.kernel.function
+    for ptx in function.build_with(function.values(subject.binding)).texts(".ptx"):
+        for (file, line), count in _wide_lines(ptx, ("", 0)).items():
+            if any(file == span[0] and span[1] <= line <= span[2] for span in found.spans):
+                found.wide_lines[file, line] = count
+
+
+def _wide_lines(ptx: str, place: Place) -> Counter[Place]:
+    files, found = dict(re.findall(r'\.file\s+(\d+)\s+"([^"]+)"', ptx)), Counter[Place]()
+    for match in re.finditer(r"\.loc\s+(\d+) (\d+)|\b(?:fma|add|sub|mul)\.(?:rn\.)?f64", ptx):
+        if match[1]:
+            place = (files.get(match[1], ""), int(match[2]))
+        else:
+            found[place] += 1
+    return found
 
 
 def _on_one_thread(subject: Subject) -> float | None:

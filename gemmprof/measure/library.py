@@ -35,7 +35,8 @@ def library_beside(subject: Subject, run: Run) -> Series | None:
     try:
         kernel = load_case(case)[0]
         convention = replace(kernel.usual_convention({}), layout=subject.convention.memory_layout)
-        library = Subject(case, bind(kernel, case, convention), subject.operands)
+        shared = None if subject.convention.result_dtype else subject.operands
+        library = Subject(case, bind(kernel, case, convention), shared)
         verdict = library.first_check()
     except GemmprofError as error:
         run.warn("library", f"No comparison with {name}: {error.cause}")
@@ -45,6 +46,10 @@ def library_beside(subject: Subject, run: Run) -> Series | None:
         return None
     if library.on_host and (handicap := system.blas_warning()):
         run.warn("library", handicap)
+    if wider := subject.convention.result_dtype:
+        run.warn(
+            "library", f"{name} writes C as {subject.problem.dtype}, and the kernel as {wider}."
+        )
     return Series(library)
 
 

@@ -1,5 +1,6 @@
 """Write down a subject as a run, with warnings in words."""
 
+import math
 import statistics
 from datetime import UTC, datetime
 
@@ -40,6 +41,11 @@ def start_run(subject: Subject, verdict: Verification) -> Run:
         convention=subject.convention,
     )
     stamp(run, subject.case.kernel)
+    if subject.case.kernel.is_native and hasattr(subject.kernel.function, "built"):
+        run.build, run.compile_s = subject.kernel.function.built(subject.binding)
+    if subject.convention.result_dtype:
+        wider = subject.operands.dtypes[2].itemsize - problem.format.itemsize
+        run.least_bytes = problem.bytes + wider * math.prod(problem.shapes[2])
     if gets_float16:
         run.warn("convention", f"{run.kernel} gets the weights as float16.")
     if subject.convention.wrong_when_scaled:

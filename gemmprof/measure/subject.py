@@ -39,9 +39,11 @@ def _shared_operands(backend: Backend, binding: Binding) -> Operands:
     """Kernels on the same problem and layout get the very same arrays."""
     step("making the inputs")
     wanted = (binding.problem, binding.settings.seed, binding.convention.placements)
-    key = (backend.memory, backend.page_offset, backend.device, *wanted)
+    wider = binding.convention.result_dtype
+    key = (backend.memory, backend.page_offset, backend.device, *wanted, wider)
     with blaming(binding.kernel.name, backend):
-        operands = _operands[key] = _operands.get(key) or Operands(backend, *wanted)
+        operands = _operands.get(key) or Operands(backend, *wanted, result_dtype=wider)
+    _operands[key] = operands
     return operands
 
 
@@ -87,7 +89,8 @@ class Subject(BoundKernel):
 
     def activate(self) -> None:
         if self.on_host:
-            confined = self.backend.fixed_pool and self.threads < threads.USABLE
+            is_unlimited = self.backend.fixed_pool or (self.stack.own_threads and self.parallel)
+            confined = is_unlimited and self.threads < threads.USABLE
             threads.use(self.threads, self.case.settings.pin or confined)
             self.backend.activate(self.threads)
 

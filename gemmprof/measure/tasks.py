@@ -91,6 +91,12 @@ def resolve_all(cases: list[Case]) -> list[Resolved]:
     return resolve.resolve_all(cases)
 
 
+def build_all(cases: list[Case]) -> None:
+    from ..loading import resolve
+
+    resolve.build_all(cases)
+
+
 def search_space(case: Case) -> dict[str, list[Value]]:
     from ..loading import resolve
 

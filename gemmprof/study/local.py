@@ -1,5 +1,6 @@
 """Run points on this machine: CPU points one at a time, and one device point on each device."""
 
+import contextlib
 import contextvars
 import threading
 import time
@@ -8,6 +9,7 @@ from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from functools import partial
+from itertools import islice
 
 from .. import backends
 from ..backends.driver import gpu_count
@@ -20,9 +22,12 @@ from ..core.errors import (
 )
 from ..core.run import Run
 from ..hardware import system
+from ..measure import tasks
 from ..measure.path import measure
 from ..worker.process import Worker, environment
 from .plan import Point
+
+BUILT_AHEAD = 63  # points of a kernel in C
 
 
 class Runner:
@@ -31,6 +36,7 @@ class Runner:
     def __init__(self, save: Callable[[Run], None], devices: Sequence[int] = ()) -> None:
         self._save, self._devices = save, devices
         self._workers: list[Worker] = []
+        self._built: set[str] = set()
         self._stop = threading.Event()
         self._done, self._total, self._began = 0, 0, 0.0
         self._work_done, self._work = 0.0, 0.0
@@ -74,13 +80,23 @@ class Runner:
                     return
                 progress.say(self._status(point))
                 with progress.listening(lambda _: None):
+                    self._build_ahead([point, *islice(queue.copy(), BUILT_AHEAD)], worker, device)
                     run = self._measure(point, worker, device)
                 if not self._stop.is_set():
                     self._save(run)
                 self._done, self._work_done = self._done + 1, self._work_done + _weight(point)
 
+    def _build_ahead(self, points: list[Point], worker: Worker, device: int) -> None:
+        """On every CPU, and so never while a kernel is timed."""
+        if points[0].case.kernel.is_native and points[0].key not in self._built:
+            self._built |= {point.key for point in points}
+            cases = [point.case.but(device=device) for point in points]
+            with contextlib.suppress(GemmprofError):
+                worker.admit(cases[0])
+                worker.call(tasks.build_all, cases, timeout=cases[0].settings.timeout)
+
     def _measure(self, point: Point, worker: Worker, device: int, again: bool = True) -> Run:
-        case = point.case.but(device=device)
+        case = replace(point.case.but(device=device), finds_limits=False)
         try:
             run = measure(case, worker)
         except GemmprofError as error:

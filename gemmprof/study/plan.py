@@ -167,7 +167,9 @@ def _point(case: Case, found: Resolved, source: Run, refusal: str) -> Point:
         source_folder=source.source_folder,
         git_commit=source.git_commit,
         git_dirty=source.git_dirty,
-        point=digest([case.kernel.name, shape, found.given, settings]),
+        point=digest(
+            [case.kernel.name, shape, found.given, settings, *filter(None, [found.compiler])]
+        ),
     )
     if found.problem:
         blank.set_problem(found.problem)

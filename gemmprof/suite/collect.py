@@ -8,9 +8,12 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
+from ..core import names
 from ..core.errors import GemmprofError, InputError
-from ..core.reference import SOURCE_SUFFIXES, split_file
+from ..core.reference import C_HEADERS, SOURCE_SUFFIXES, split_file
+from ..csyntax.code import Code
 from ..loading.imports import script_at
+from ..native.sources import read_file
 from .products import products
 
 MOST_KERNELS = 2000
@@ -44,12 +47,15 @@ def _expanded(text: str, warnings: list[str]) -> list[str]:
     files = list(dict.fromkeys(f for match in matches for f in _sources_in(Path(match), hidden)))
     if hidden := [file for file in hidden if _offers(file, name)]:
         warnings.append(f"Left out for their names, though they have a kernel: {_listed(hidden)}")
+    files = [file for file in files if not _is_a_part(file, name)]
     if not files:
-        raise InputError(f"{place} has no kernel files.", "They end in .py, .cu or .cl.")
+        raise InputError(
+            f"{place} has no kernel files.", "They end in .py, .c, .cpp, .cu, .cl or the like."
+        )
     helpers = _helpers(files, name)
     if helpers:
         shown = _listed(helpers)
-        warnings.append(f"Left out, since other files import them and they have no kernel: {shown}")
+        warnings.append(f"Left out, since they serve other files and they have no kernel: {shown}")
     files = [file for file in files if file not in helpers]
     if name:
         return [f"{file}:{name}" for file in files]
@@ -79,6 +85,19 @@ def _sources_in(path: Path, hidden: list[Path]) -> list[Path]:
     return [file for entry in wanted for file in _sources_in(entry, hidden)]
 
 
+def _code(file: Path) -> Code | None:
+    """Of a file in C, C++, CUDA C++ or OpenCL C, without its headers."""
+    try:
+        return None if file.suffix.lower() == ".py" else Code([read_file(str(file.resolve()))])
+    except GemmprofError:
+        return None
+
+
+def _is_a_part(file: Path, name: str | None) -> bool:
+    """A header that has no kernel. A source file with none gets a row, unless another uses it."""
+    return file.suffix.lower() in C_HEADERS and not _offers(file, name)
+
+
 def _tree(file: Path) -> ast.Module | None:
     try:
         return script_at(file.resolve()).tree if file.suffix.lower() == ".py" else None
@@ -88,7 +107,7 @@ def _tree(file: Path) -> ast.Module | None:
 
 def _helpers(files: list[Path], name: str | None) -> list[Path]:
     """The files that are there only for others beside them."""
-    used: set[Path] = set()
+    used, loaded = set[Path](), set[Path]()
     for file in files:
         tree = _tree(file)
         for node in ast.walk(tree) if tree else ():
@@ -98,11 +117,22 @@ def _helpers(files: list[Path], name: str | None) -> list[Path]:
                     parts = list(filter(None, dotted.split(".")))
                     used.add(file.parent.joinpath(*parts[:-1], f"{''.join(parts[-1:])}.py"))
             elif isinstance(node, ast.Constant) and str(node.value).endswith((".cu", ".cl")):
-                used.add(file.parent / os.path.basename(str(node.value)))
-    return [file for file in files if file in used and not _offers(file, name)]
+                loaded.add(file.parent / os.path.basename(str(node.value)))
+    # Most files of a C program are no product. A header of the same name shows such a part.
+    used |= {f for f in files if any(f.with_suffix(ending).is_file() for ending in C_HEADERS)}
+    used |= {f for f in files if (code := _code(f)) and _is_a_harness(code)}
+    return [file for file in files if file in loaded or (file in used and not _offers(file, name))]
+
+
+def _is_a_harness(code: Code) -> bool:
+    """It has a `main`, and calls a product that it does not define."""
+    called = code.needed_by(["main"]) - code.functions.keys()
+    return any(map(names.says_product, called))
 
 
 def _offers(file: Path, name: str | None) -> bool:
+    if code := _code(file):
+        return bool(code.named(name.partition("<")[0]) if name else code.products())
     if (tree := _tree(file)) is None:
         return False
     if name:
@@ -112,6 +142,9 @@ def _offers(file: Path, name: str | None) -> bool:
 
 def _kernels_in(file: Path, warnings: list[str]) -> list[str]:
     """Where none stands out, the loader takes the file's one function or says why it cannot."""
+    if code := _code(file):
+        several = [f"{file}:{one.full_name}" for one in code.products()]
+        return several if several[1:] else [str(file)]
     likely, doubtful = products(_tree(file) or ast.Module([], []))
     if likely and doubtful:
         warnings.append(

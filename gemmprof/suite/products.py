@@ -7,13 +7,7 @@ from typing import NamedTuple
 
 from ..core import names
 
-_PRODUCT = re.compile(r"mul|gemm|gemv|prod|strassen|winograd|karatsuba|\bdot\b|\b[bs]?mm\b")
-_HARNESS = re.compile(
-    r"\b(?:bench\w*|time[dr]?|timing|measure|profile|test\w*|check|verify|validate|compare|"
-    r"print|show|plot|can|is)\b"
-)
 _COMPILER = re.compile(r"jit|compile|vectorize")
-_OTHER_WORK = re.compile(r"\b(?:add\w*|sub|subtract\w*|sum|plus|minus|join|merge|equals?)\b")
 
 
 class Products(NamedTuple):
@@ -25,12 +19,11 @@ def products(tree: ast.Module) -> Products:
     """Those that another of them calls are its parts, and are left out."""
     likely, doubtful = dict[str, ast.AST](), dict[str, ast.AST]()
     for name, node, arguments in _public(tree):
-        words, arrays = " ".join(names.words(name)), _arrays(arguments)
-        is_named_so = _PRODUCT.search(words)
-        if _HARNESS.search(words) or (_OTHER_WORK.search(words) and not is_named_so):
+        arrays = _arrays(arguments)
+        if names.is_other_work(name):
             continue
         given = {names.operand(one.arg) for one in (*arguments.posonlyargs, *arguments.args)}
-        if {"A", "B"} <= given or (is_named_so and len(arrays) > 1):
+        if {"A", "B"} <= given or (names.says_product(name) and len(arrays) > 1):
             likely[name] = node
         elif len(arrays) > 1:
             doubtful[name] = node
@@ -43,7 +36,7 @@ def products(tree: ast.Module) -> Products:
     chosen, left = ([name for name in some if name not in called] for some in (likely, doubtful))
     for name, function in _compiled(tree):
         if name not in (*called, *chosen) and function in (*likely, *doubtful):
-            is_likely = function in likely or _PRODUCT.search(name.lower())
+            is_likely = function in likely or names.says_product(name)
             (chosen if is_likely else left).append(name)
     return Products(chosen, left)
 

@@ -38,6 +38,12 @@ CRASH_HINTS = {
     "SIGKILL": "The system probably ran out of memory: try a smaller --N.",
     "SIGILL": "It uses instructions that this CPU lacks: unset NUMBA_CPU_NAME and _FEATURES.",
 }
+C_CRASH_HINTS = CRASH_HINTS | {
+    "SIGSEGV": "The usual causes are an index out of bounds, an aligned load from a row of the "
+    "wrong length, and a large array on the stack.",
+    "SIGABRT": "The usual causes are a failed assertion and a write out of bounds.",
+    "SIGILL": "A function that lacks its `return` does this, as does an -march for another CPU.",
+}
 
 
 def environment(*cases: Case) -> dict[str, str]:
@@ -63,6 +69,7 @@ class Worker:
         self.starts = 0  # what an earlier process held is gone once this has grown
         self._home: str | None = None
         self._attempt: str | None = None
+        self._hints = CRASH_HINTS
         self._process: subprocess.Popen[bytes] | None = None
         self._family: Family | None = None
         self._inbox: queue.SimpleQueue[tuple[str, Any]] = queue.SimpleQueue()
@@ -88,6 +95,7 @@ class Worker:
         if (home := case.kernel.home) and self._home not in (None, home):
             self.close()
         self._home = home or self._home
+        self._hints = C_CRASH_HINTS if case.kernel.is_in_c else CRASH_HINTS
 
     def call_on(self, task: Callable[[Case, *Arguments], R], case: Case, *args: *Arguments) -> R:
         """A task that loads a kernel. It starts again if a guess at the call ends the process."""
@@ -124,7 +132,7 @@ class Worker:
             if kind == "error":
                 raise value
             if kind == "ended":
-                raise _death(process.wait(), step)
+                raise _death(process.wait(), step, self._hints)
             if kind == "attempt":
                 self._attempt = value
                 continue
@@ -174,7 +182,7 @@ def _relay(pipe: Any, inbox: queue.SimpleQueue[tuple[str, Any]]) -> None:
     inbox.put(("ended", None))
 
 
-def _death(status: int, step: str) -> GemmprofError:
+def _death(status: int, step: str, hints: Mapping[str, str]) -> GemmprofError:
     if status >= 0:
         return KernelCrashError(
             f"The process exited with status {status} while {step}.",
@@ -182,4 +190,4 @@ def _death(status: int, step: str) -> GemmprofError:
         )
     name = signal.Signals(-status).name
     kind = StoppedError if name in FROM_OUTSIDE else KernelCrashError
-    return kind(f"Crashed with {name} while {step}.", CRASH_HINTS.get(name, ""))
+    return kind(f"Crashed with {name} while {step}.", hints.get(name, ""))

@@ -9,19 +9,26 @@ from ...core.evidence import Finding
 from ..context import Context
 
 
+def _elements(c: Context, *statements: str) -> list[str]:
+    """In C, A[i, k] is written as A(i, k), for the element however the kernel indexes it."""
+    return [one.replace("[", "(").replace("]", ")") if c.is_c else one for one in statements]
+
+
 def _loop_order(c: Context) -> str:
     """The order that walks along memory, which depends on how the operands lie."""
     placements = c.run.convention.placements if c.run.convention else C_ORDER
     a_by_columns, b_by_columns, c_by_columns = (one.column_major for one in placements)
     if not (b_by_columns or c_by_columns):
+        first, then = _elements(c, "a = A[i, k]", "C[i, j] += a * B[k, j]")
         return (
             "Make the innermost loop run along the last index. Order the loops i, k, j with "
-            "`a = A[i, k]` outside `C[i, j] += a * B[k, j]`, or transpose B first."
+            f"`{first}` outside `{then}`, or transpose B first."
         )
     if a_by_columns and c_by_columns:
+        first, then = _elements(c, "b = B[k, j]", "C[i, j] += A[i, k] * b")
         return (
             "The columns of A and C are contiguous, so make the innermost loop run down one. "
-            "Order the loops j, k, i with `b = B[k, j]` outside `C[i, j] += A[i, k] * b`."
+            f"Order the loops j, k, i with `{first}` outside `{then}`."
         )
     if b_by_columns and not a_by_columns:
         return "A and B are both contiguous along k, so make the sum over k the innermost loop."
@@ -33,7 +40,7 @@ def strided_access(c: Context) -> Iterator[Finding]:
     for place, counts in c.counts.items():
         for operand, stride in counts.strides.items():
             accesses = counts.operands[operand].accesses if operand in counts.operands else 0
-            if stride < 64 or accesses < 0.15 * total:
+            if stride < 64 or accesses < 0.15 * total or c.is_reordered(place):
                 continue
             missed = counts.operands[operand].misses.get("L1", 0) / accesses
             name = "a temporary" if operand == "other" else operand
@@ -55,6 +62,8 @@ def cache_conflict(c: Context) -> Iterator[Finding]:
     )
     for place, counts in c.counts.items():
         if place not in padded or counts.traffic.accesses < 0.15 * c.accesses:
+            continue
+        if c.is_reordered(place):
             continue
         before, after = counts.traffic.misses, padded[place].traffic.misses
         saved = {

@@ -22,8 +22,11 @@ def allocation_in_loop(c: Context) -> Iterator[Finding]:
                 place if place[1] else c.hottest,
                 max(c.shares.get(place, 0), counts.allocations * CALL_S / c.time.median_s),
                 f"It allocates {counts.allocations:,} arrays in each call.",
-                "Allocate the buffer once before the loops, and write an array expression such as "
-                "`a * B[k, :]` as an explicit loop, which needs no temporary.",
+                c.worded(
+                    "Allocate the buffer once before the loops, and write an array expression such "
+                    "as `a * B[k, :]` as an explicit loop, which needs no temporary.",
+                    "Allocate the buffer once before the loops, and pass it to what needs it.",
+                ),
             )
 
 
@@ -52,13 +55,17 @@ def poor_scaling(c: Context) -> Iterator[Finding]:
         loops = [
             loop for loop in c.around(c.hottest, ast.For) if "prange" in ast.unparse(loop.iter)
         ]
+        parallel = c.worded(
+            "`prange` on the outermost loop, with `parallel=True`",
+            "`#pragma omp parallel for` on the outermost loop",
+        )
         yield c.finding(
             "poor-scaling",
             (c.hottest[0], loops[0].lineno) if loops else c.hottest,
             1 - speedup / threads,
             f"{threads} threads are {units.figure(speedup)} times as fast as one.",
-            "Put `prange` on the outermost loop, with `parallel=True`, and give every thread equal "
-            "work on its own rows of C. A small problem is faster on one thread.",
+            f"Put {parallel}, and give every thread equal work on its own rows of C. "
+            "A small problem is faster on one thread.",
             threads=1,
         )
 
@@ -69,7 +76,7 @@ def not_compiled(c: Context) -> Iterator[Finding]:
     share = sum(n for name, n in elsewhere.items() if _INTERPRETER.search(name)) / (total or 1)
     uncompiled = c.stack.interpreted or c.evidence.object_mode
     slow = ratio is None or ratio < 0.3
-    on_numpy = not c.stack.packages  # Numba cannot compile other stacks' arrays
+    on_numpy = not (c.stack.packages or c.is_c)  # Numba cannot compile other stacks' arrays
     if on_numpy and slow and c.time.median_s > 1e-4 and (share > 0.5 or (uncompiled and not total)):
         seen = f"{units.percent(share)} of the samples are in" if total else "It runs in"
         yield c.finding(

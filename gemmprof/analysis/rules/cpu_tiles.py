@@ -11,8 +11,10 @@ SHORT_RUN = 16  # multiply-adds: too few to repay entering a vector loop
 
 
 def _tiles(c: Context, place: Place) -> dict[str, int]:
-    """The steps of the `range` loops around a line, outermost first."""
+    """The steps of the loops around a line, outermost first."""
     constants, found = dict(c.evidence.constants), {}
+    for step in (loop.step for loop in c.loops(place) if constants.get(loop.step, 0) > 1):
+        found[step] = constants[step]
     for function in c.around(place, ast.FunctionDef):
         for node in ast.walk(function):
             match node:

@@ -34,8 +34,9 @@ def uncoalesced(c: Context) -> Iterator[Finding]:
             share,
             f"Its global accesses touch {units.figure(times)} times the sectors that they need; "
             f"{units.percent(share)} of the kernel's sectors are wasted here.",
-            "Let threadIdx.x run along the last index, so that a warp reads neighbouring "
-            "elements: `j, i = cuda.grid(2)`.",
+            f"Let threadIdx.x run along {c.worded('the last index', 'contiguous memory')}, "
+            "so that a warp reads neighbouring "
+            f"elements{c.worded(': `j, i = cuda.grid(2)`', '')}.",
         )
 
 
@@ -50,7 +51,7 @@ def bank_conflict(c: Context) -> Iterator[Finding]:
             "they need, "
             "because threads of a warp meet in one bank.",
             "Index the last dimension of the shared array with threadIdx.x, or pad its rows by one "
-            "element: `(T, T + 1)`.",
+            f"element: `{c.worded('(T, T + 1)', 'tile[T][T + 1]')}`.",
         )
 
 
@@ -75,7 +76,7 @@ def register_spill(c: Context) -> Iterator[Finding]:
             0.8 * local / (local + other) if local else 0.3,
             f"{size} live in local memory instead of registers{measured}.",
             "Index local arrays only in short loops of constant length, keep fewer values alive, "
-            "or raise `max_registers`.",
+            f"or {c.worded('raise `max_registers`', 'loosen `__launch_bounds__`')}.",
         )
 
 

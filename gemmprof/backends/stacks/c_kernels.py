@@ -1,4 +1,4 @@
-"""CuPy, PyCUDA and PyOpenCL: functions on their arrays, and kernels in C that they compile."""
+"""C on the CPU; and CuPy, PyCUDA and PyOpenCL, with the kernels in C that they launch."""
 
 from collections.abc import Mapping
 from importlib import import_module
@@ -10,6 +10,10 @@ from ..stack import FLOATS, LaunchHints, Stack, Types
 
 def _is_source(function: Any, suffix: str = "") -> bool:
     return type(function).__name__ == "SourceKernel" and function.file.lower().endswith(suffix)
+
+
+def _is_native(function: Any, stack: str | None = None) -> bool:
+    return getattr(function, "is_native", False) is True and stack in (None, function.stack)
 
 
 def _is_raw_kernel(function: Any) -> bool:
@@ -24,11 +28,13 @@ def _as_source(function: Any) -> Any:
 
 
 def _types(function: Any) -> list[Types]:
+    if _is_native(function):
+        return list(function.signatures)
     return [function.types] if _is_source(function) else []
 
 
 def _launch_hints(function: Any, params: Mapping[str, Any]) -> LaunchHints | None:
-    return function.launch_hints(params) if _is_source(function) else None
+    return function.launch_hints(params) if _is_source(function) or _is_native(function) else None
 
 
 def _no_opencl_device() -> UnavailableError | None:
@@ -38,6 +44,15 @@ def _no_opencl_device() -> UnavailableError | None:
 
 _SHARED: dict[str, Any] = {"types": _types, "launch_hints": _launch_hints, "raw_pointers": True}
 
+C = Stack(
+    "c_host:CHost",
+    arrays="pointers",
+    dtypes=(*FLOATS, "float16"),
+    owns=lambda function: _is_native(function, "c"),
+    own_threads=True,
+    has_lines=True,
+    **_SHARED,
+)
 CUPY = Stack(
     "cupy_device:CupyDevice",
     ("cupy",),
@@ -45,7 +60,7 @@ CUPY = Stack(
     "cuda",
     arrays="CuPy arrays",
     narrower=("tf32", "float16"),
-    owns=lambda function: _is_raw_kernel(function) or _is_source(function, ".cu"),
+    owns=lambda f: _is_raw_kernel(f) or _is_source(f, ".cu") or _is_native(f, "cupy"),
     used_by=lambda clues: bool({"cupy", "cupyx"} & clues.packages),
     imported_as=("cupy",),
     adapt=_as_source,

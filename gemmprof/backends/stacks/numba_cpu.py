@@ -42,4 +42,5 @@ STACK = Stack(
     used_by=lambda clues: any(map(is_compiled, clues.values)),
     types=declared_types,
     instrumented=True,
+    has_lines=True,
 )

@@ -62,14 +62,29 @@ class AddressSampler:
         return +addresses
 
 
+def sample_addresses(series: Series, by_signals_too: bool = False) -> Counter[int]:
+    """With `by_signals_too`, a timer stands in where perf events are forbidden."""
+    _prepare(series.subject)
+    try:
+        sampler = AddressSampler(SAMPLING_S + series.timing().median_s)
+    except OSError:
+        if not by_signals_too:
+            raise
+        from .interrupts import interrupted_at
+
+        with interrupted_at(closely=False) as addresses:
+            series.watch(contextlib.nullcontext(), SAMPLING_S)
+        return Counter(addresses)
+    series.watch(sampler, SAMPLING_S)
+    return sampler.finish()
+
+
 def sample_native(series: Series) -> Counter[Place | str]:
     from ...compiler.addresses import AddressMap
 
-    _prepare(series.subject)
-    sampler = AddressSampler(SAMPLING_S + series.timing().median_s)
-    series.watch(sampler, SAMPLING_S)
+    addresses = sample_addresses(series)
     places, found = AddressMap(), Counter[Place | str]()
-    for address, count in sampler.finish().items():
+    for address, count in addresses.items():
         found[places.place(address)] += count
     return found
 

@@ -1,14 +1,19 @@
 """Run an instrumented copy of the kernel, once, on one thread."""
 
 import time
+from dataclasses import replace
 from typing import Any
 
+from ...backends.base import Binding
 from ...compiler.instrument import Program, instrument
 from ...compiler.relink import load_copy
 from ...core.errors import UnavailableError
 from ...core.profile import Simulation
 from ...core.run import Counter, Run
 from ...hardware.geometry import geometry
+from ...native.compiled import CompiledFunction
+from ...native.counted_copy import counted_copy
+from ...native.listings import clang
 from ...worker.steps import step
 from ..subject import Subject
 from . import tally, threads
@@ -16,16 +21,28 @@ from .cache_model import CacheModel
 from .calls import intercepting, with_visible_calls
 
 OPAQUE = "the kernel is opaque to the cache model: it runs no code that Numba compiled"
+NO_SOURCE = "a library is opaque to the cache model; name the function in its source file"
+
+
+def _clang(function: CompiledFunction) -> str:
+    try:
+        return str(clang(function))
+    except UnavailableError as error:
+        raise UnavailableError(
+            f"the cache model reads clang's code. {error.cause} {error.remedy}".rstrip(".")
+        ) from error
 
 
 class Simulator:
     def __init__(self, subject: Subject) -> None:
-        if not subject.stack.instrumented:
-            raise UnavailableError(OPAQUE)
+        function = subject.kernel.function
+        self._compiler = _clang(function) if isinstance(function, CompiledFunction) else None
+        if not (subject.stack.instrumented or self._compiler):
+            raise UnavailableError(NO_SOURCE if subject.case.kernel.is_native else OPAQUE)
         self.subject, self.program = subject, Program()
         ranges = [(array.ctypes.data, array.nbytes) for array in subject.operands.memories]
         self.model = CacheModel(geometry(subject.case.settings.cache), ranges)
-        self.results: list[Any] = []  # Numba's compile results, for the functions called
+        self.results: list[Any] = []  # Numba's compile results for what was called, or the C copy
         self._copies: dict[int, Any] = {}
 
     def _call(self, _: Any, result: Any, arguments: tuple[Any, ...]) -> Any:
@@ -40,14 +57,27 @@ class Simulator:
             self.results.append(result)
         return self._copies[id(result)](*arguments)
 
+    def _visible(self) -> Binding:
+        """The kernel in a form whose calls are counted."""
+        binding = self.subject.binding
+        if not self._compiler:
+            return with_visible_calls(binding)
+        if not self.results:
+            function, runtime = binding.kernel.function, self.model.runtime
+            self.results = [counted_copy(function, function.values(binding), self.program, runtime)]
+            self.model.describe(self.program.sites)
+            threads.find_pools()  # it may have brought another OpenMP
+        return replace(binding, kernel=replace(binding.kernel, function=self.results[0]))
+
     def run(self, pad_every: int | None = None) -> Simulation:
         """Raises UnavailableError, with the reason, where the kernel cannot be seen into."""
         subject, settings, began = self.subject, self.subject.case.settings, time.perf_counter()
         step(f"simulating the caches for {subject.kernel.name}", kernel=True)
         self.model.start(not settings.cold, settings.sample, subject.problem.flops, pad_every)
+        binding = self._visible()
         threads.use(1, False)  # the trace has one writer, so prange regions run in sequence
         visible = subject
-        if (binding := with_visible_calls(subject.binding)) is not subject.binding:
+        if binding is not subject.binding:
             visible = Subject(subject.case, binding, subject.operands)
         subject.operands.renew()  # so that it has no reason to skip any work
         try:
@@ -63,6 +93,7 @@ class Simulator:
             raise UnavailableError(OPAQUE)
         result = tally.simulation(self.program, self.model)
         result.start = "cold" if settings.cold else "warm"
+        result.compiler = self._compiler
         result.seconds = time.perf_counter() - began
         return result
 
@@ -74,7 +105,8 @@ def _simulator(subject: Subject) -> Simulator:
     """The points of a sweep that differ only in their parameters share one instrumented copy."""
 
     def identity(one: Subject) -> object:
-        return id(one.kernel.function), id(one.operands), one.case.settings.cache
+        built_with = one.binding.keywords if one.case.kernel.is_native else None
+        return id(one.kernel.function), id(one.operands), one.case.settings.cache, built_with
 
     if not _last or identity(_last[0].subject) != identity(subject):
         _last[:] = [Simulator(subject)]
@@ -89,6 +121,9 @@ def add_simulated(run: Run, subject: Subject) -> Simulator | None:
         simulator = _simulator(subject)
         run.simulation = simulator.run()
         found = tally.counters(run.simulation, subject.problem)
+        if compiler := run.simulation.compiler:
+            whose = f"of {compiler}'s code"
+            found = {k: replace(one, reason=one.reason or whose) for k, one in found.items()}
     except UnavailableError as error:
         found = dict.fromkeys(tally.MAIN_COUNTERS, Counter.missing(error.cause))
     for name, counter in found.items():

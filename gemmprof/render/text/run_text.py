@@ -102,6 +102,13 @@ def calling(run: Run) -> str | None:
     return " ".join([f"as {found.call}.", *found.notes, *stated])
 
 
+def building(run: Run) -> str | None:
+    if not (build := run.build):
+        return None
+    further = f", with {', '.join(build.further_files)}" if build.further_files else ""
+    return f"by {build.compiler} {build.flags}{further}"
+
+
 def show_callings(out: Console, runs: Iterable[Run]) -> None:
     """Once for each kernel."""
     for run in {run.kernel: run for run in runs if run.convention}.values():
@@ -116,6 +123,7 @@ def summary(run: Run) -> list[tuple[str, object]]:
     peer = run.baseline
     return [
         ("loaded", run.convention and run.convention.loaded),
+        ("built", building(run)),
         ("called", calling(run)),
         ("result", text(verdict(run.verification, run.status), colour)),
         ("time", run.time and timing(run.time)),
@@ -166,6 +174,8 @@ def show_counters(out: Console, run: Run) -> None:
 def simulation_note(simulation: Simulation) -> str:
     caches = ", ".join(f"{c.name} {units.size(c.bytes)}" for c in simulation.caches[:-1])
     note = f"Simulated: {simulation.start} {caches}, one thread, no prefetch, virtual addresses."
+    if simulation.compiler:
+        note += f" Counted and simulated figures, and lanes, are of {simulation.compiler}'s code."
     if simulation.errors:
         part = f" over the first {units.percent(simulation.share_of_call)} of the call"
         note += (
