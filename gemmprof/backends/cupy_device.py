@@ -11,7 +11,7 @@ import cupy
 import cupyx
 import numpy as np
 
-from ..core.errors import GemmprofError, InputError, KernelError, UnavailableError
+from ..core.errors import CompileError, GemmprofError, InputError, KernelError, UnavailableError
 from ..core.machine import Gpu
 from ..core.units import plural
 from ..core.waiting import BUSY
@@ -106,7 +106,7 @@ def compile_source(source: str, name: str) -> Any:
         )
         return module.get_function(name)
     except cupy.cuda.compiler.CompileException as error:
-        raise KernelError(
+        raise CompileError(
             f"{name} does not compile.\n{error.get_message()[:1500].strip()}",
             "NVRTC takes device code only. A .cu file is built by nvcc, where that is installed.",
         ) from error

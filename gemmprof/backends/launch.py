@@ -48,7 +48,8 @@ def hints_from(use: ThreadUse) -> LaunchHints:
         return LaunchHints(axes, (*required, 1)[:axes])
     if use.block_axes == 2 and (tile := use.shared_tile):
         return LaunchHints(2, (tile[0], tile[0]), certain=tile[1])
-    return LaunchHints(axes, (256,) if axes == 1 else None, axes == 2 and use.suits_any_block)
+    certain = axes == 2 and use.suits_any_block
+    return LaunchHints(axes, (256,) if axes == 1 else None, certain, may_stride=use.reads_grid_size)
 
 
 def local_bytes(binding: Binding, block: Dims) -> int:

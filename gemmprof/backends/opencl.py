@@ -12,7 +12,14 @@ import numpy as np
 import pyopencl as cl
 from pyopencl.array import Array
 
-from ..core.errors import GemmprofError, InputError, KernelError, UnavailableError, unknown
+from ..core.errors import (
+    CompileError,
+    GemmprofError,
+    InputError,
+    KernelError,
+    UnavailableError,
+    unknown,
+)
 from ..core.kernel import Dims
 from ..core.machine import Gpu
 from .base import Backend, Binding, Call, HostArray, Mark
@@ -169,7 +176,10 @@ class OpenCl(Backend):
                 function = cl.Kernel(cl.Program(self.queue.context, source).build(), name)
         except cl.RuntimeError as error:
             lines = [line for line in str(error).splitlines() if "error" in line]
-            raise KernelError("\n".join([f"{name} does not compile.", *lines[:8]])) from error
+            raise CompileError(
+                "\n".join([f"{name} does not compile.", *lines[:8]]),
+                "If its host program defines macros, give those with --cc-flags.",
+            ) from error
 
         def launch(grid: Dims, block: Dims, values: tuple[Any, ...]) -> Any:
             local = (*block, 1, 1)[: len(grid)]

@@ -13,7 +13,7 @@ import pycuda
 from pycuda import compiler, driver, gpuarray
 
 from ..core import symbols, tools
-from ..core.errors import KernelError, UnavailableError, install_hint
+from ..core.errors import CompileError, KernelError, UnavailableError, install_hint
 from .base import Binding, Call
 from .cupy_device import CupyDevice
 from .source import SourceKernel
@@ -26,7 +26,7 @@ def _build(source: str, name: str) -> Any:
     try:
         cubin = compiler.compile(source, nvcc[0], ["-lineinfo"], no_extern_c=True, cache_dir=False)
     except driver.CompileError as error:
-        raise KernelError(f"{name} does not compile.\n{error.stderr[:1500]}") from error
+        raise CompileError(f"{name} does not compile.\n{error.stderr[:1500]}") from error
     entries = [entry.decode() for entry in re.findall(rb"\.text\.(\w+)\0", cubin)]
     symbol = next(
         (entry for entry in entries if symbols.readable(entry) == name.rpartition("::")[2]), None

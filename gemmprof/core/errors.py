@@ -24,6 +24,10 @@ class KernelError(GemmprofError):
     """The kernel did not compile, raised an exception or crashed."""
 
 
+class CompileError(KernelError):
+    """A compiler of C refused the kernel's source."""
+
+
 class KernelTimeoutError(KernelError):
     """The kernel made no progress within the time limit."""
 

@@ -20,6 +20,7 @@ C_TYPES = {
     "float16": "half",
     "bfloat16": "__nv_bfloat16",
 }
+LARGEST_FRAGMENT = 32
 ELEMENT = "REAL"  # a file that uses this word and does not define it gets the operands' type
 
 
@@ -130,6 +131,8 @@ class Parameters:
             word for one in arguments for size in one.extents for word in tree.words_in(size)
         }
         own = self._needed | {one.name for one in self.function.template}
+        if "wmma" in own:  # M, N and K are then often the sides of a fragment
+            own -= {name for name, value in self.numbers.items() if value <= LARGEST_FRAGMENT}
         return {
             name: names.size(name) or "N"
             for name in defaults

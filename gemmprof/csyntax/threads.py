@@ -78,6 +78,10 @@ class ThreadUse:
         return "wmma" in self._needed or "mma.sync" in self._source
 
     @property
+    def reads_grid_size(self) -> bool:
+        return bool({"gridDim", "get_global_size", "get_num_groups"} & self._needed)
+
+    @property
     def suits_any_block(self) -> bool:
         """Each thread works alone, and finds its place from the block's size."""
         by_element = {"blockDim", "get_global_id"} & self._needed

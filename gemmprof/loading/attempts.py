@@ -16,13 +16,21 @@ from ..checking.bound import BoundKernel
 from ..checking.operands import GUARD_BYTES, Operands
 from ..checking.rounding import Loss
 from ..core.convention import Convention
-from ..core.errors import GemmprofError, InputError, KernelCrashError, KernelError, UnavailableError
+from ..core.errors import (
+    CompileError,
+    GemmprofError,
+    InputError,
+    KernelCrashError,
+    KernelError,
+    UnavailableError,
+)
 from ..core.kernel import Kernel
 from ..core.problem import Problem
 from ..core.run import Verification
 from ..core.settings import Case
 from ..core.storage import digest
 from ..worker import steps
+from ..worker.steps import deadline
 from .prepare import bind, start_backend
 
 Shape = tuple[int, int, int]  # M, N and K
@@ -30,6 +38,7 @@ MOST_FATAL = 4  # attempts that may end the worker before the search is given up
 OF_A_LAUNCH = "launch "  # begins the key of a trial launch; those are counted apart
 INACCURATE, RUBBISH = 0.05, 0.5  # errors, over the size of a typical element
 BEFORE_A_FENCE = 1 << 20  # bytes; what reaches further crashes, and so harms no later attempt
+SHORTEST_PATIENCE_S, SLOWEST_FLOPS = 4.0, 1e7
 OVERHANG = 128  # rows and columns by which a tile may reach past the edge
 
 
@@ -145,6 +154,9 @@ class Attempts(Generic[S]):
             binding = self.binding(convention, shape)
             outcome = self._probe(binding, backend) if shape else self._in_full(binding)
         except KernelError as error:
+            if isinstance(error, CompileError) and not self.made and self._has_one_source:
+                steps.attempt(None)
+                raise
             if is_spoilt(backend):
                 raise  # the parent notes this attempt, and starts another worker
             outcome = Outcome(error=error)
@@ -154,6 +166,14 @@ class Attempts(Generic[S]):
             outcome = Outcome(error=error)  # its constraint, say, may rule a small problem out
         steps.attempt(None)
         return outcome
+
+    @property
+    def _has_one_source(self) -> bool:
+        """No way of calling it changes what is compiled."""
+        parameters = getattr(next(iter(self.kernels.values())).function, "parameters", None)
+        return self.case.kernel.is_in_c and not (
+            parameters and (parameters.sizes or parameters.is_generic)
+        )
 
     def unchecked(self, convention: Convention) -> S:
         """For a verdict that is already known."""
@@ -181,7 +201,11 @@ class Attempts(Generic[S]):
         self._operands[key].renew()
         bound = BoundKernel(binding, backend, self._operands[key])
         with backend.probing(binding), unheard():
-            self.probing_s += bound.run()[0]
+            if self.case.kernel.is_native:
+                with bound.blamed():
+                    _ = bound.call  # this compiles, which may take long
+            with deadline(_patience_s(binding.problem) if self.case.kernel.is_native else None):
+                self.probing_s += bound.run()[0]
             verdict = bound.verify()
         return Outcome(verdict, None, bound.result_dtype, bound.spoilt_result)
 
@@ -212,6 +236,11 @@ def _compiled_code_unheard() -> Iterator[None]:
         for number, copy in saved.items():
             os.dup2(copy, number)
             os.close(copy)
+
+
+def _patience_s(problem: Problem) -> float:
+    """Compiled code may loop for ever on sizes that it is not made for."""
+    return SHORTEST_PATIENCE_S + problem.flops / SLOWEST_FLOPS
 
 
 def _guard_bytes(problem: Problem) -> int:

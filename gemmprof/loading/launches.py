@@ -44,6 +44,8 @@ def launches(
     found: list[Launch | None] = []
     for threads, tile in dict.fromkeys(shapes):
         covers: tuple[tuple[str, ...], ...] = (("M*N",), ("M",), ("N",))
+        if not hints.may_stride:  # a thread for each row must not get one for each element
+            covers = (*covers[1:], covers[0])
         if len(tile) > 1:
             # Blocks beyond the edge of C may still run the whole loop, so they are the last choice.
             covers = (

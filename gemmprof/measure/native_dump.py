@@ -47,7 +47,7 @@ def gpu_launches(case: Case, binding: Binding, with_shapes: bool) -> list[Compil
     if isinstance(function, CudaKernel) and not with_shapes:
         shape = ANY_SHAPE
     elif isinstance(function, CudaKernel):
-        if not (launch := binding.convention.launch):
+        if not (launch := case.convention.launch if case.convention else None):
             launch = stated_launch(binding)
             is_guessed = bool(launch and launch.covers and not case.settings.grid)
         if not launch:

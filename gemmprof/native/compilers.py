@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
 
-from ..core.errors import KernelError, UnavailableError, install_hint
+from ..core.errors import CompileError, UnavailableError, install_hint
 from ..core.tools import find_all
 
 C, CPP, CUDA = "C", "C++", "CUDA C++"
@@ -121,7 +121,7 @@ def run(compiler: Compiler, arguments: Sequence[str], folder: Path, title: str) 
     first = _FIRST_ERROR.search(done.stdout)
     lines = done.stdout[first.start() if first else 0 :].splitlines()
     shown = [line[:300] for line in lines if line.strip() and "gemmprof_unit" not in line]
-    raise KernelError(
+    raise CompileError(
         "\n".join([f"{title} does not compile with {compiler}.", *shown[:MOST_LINES]]),
         "Give what its own build has, such as -I, -D, -std, -l or further source files, "
         "with --cc-flags.",

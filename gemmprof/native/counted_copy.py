@@ -40,7 +40,7 @@ def counted_copy(
     )
     with tempfile.TemporaryDirectory() as work:
         try:
-            parsed = [llvm.parse_assembly(text) for text in modules]
+            parsed = [llvm.parse_assembly(_with_known_features(text)) for text in modules]
             program.defined = {
                 f.name for one in parsed for f in one.functions if not f.is_declaration
             }
@@ -57,3 +57,14 @@ def counted_copy(
             cause = " ".join(str(error).split())[:200]
             raise UnavailableError(f"{compiler}'s IR could not be instrumented: {cause}") from error
         return function.in_library(Path(work, "kernel.so"))
+
+
+def _with_known_features(module: str) -> str:
+    """llvmlite's LLVM is not clang's, and complains of each feature that it has dropped."""
+    known = llvm.get_host_cpu_features()
+
+    def kept(found: re.Match[str]) -> str:
+        features = [one for one in found[2].split(",") if one[:1] == "+" or one[1:] in known]
+        return found[1] + ",".join(features)
+
+    return re.sub(r'("target-features"=")([^"]*)', kept, module)

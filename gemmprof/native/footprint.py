@@ -3,8 +3,6 @@
 A and B are the same symmetric matrix, so the product is the same for every order of memory.
 """
 
-import os
-import time
 from functools import cache
 from typing import Any, NamedTuple
 
@@ -13,12 +11,13 @@ import numpy as np
 
 from ..backends.base import Backend, Binding, HostArray, host_dtype
 from ..core.kernel import Dims
+from ..worker.steps import deadline
 from . import cuda_runtime
 from .cuda import CudaKernel
 
 SIDE = 512  # two of the largest tiles
 ROOM = 8  # matrices' worth of memory for each operand, which starts at the second
-LONGEST_S = 10.0
+LONGEST_S = 10.0  # with a wrong block, a kernel can loop for ever
 ROUGHNESS = 0.02  # as much as bfloat16 may lose
 UNTOUCHED = 0x7FC5A5A5
 # What a kernel leaves in shared memory is still there for the next one of the same process.
@@ -99,11 +98,6 @@ class Scratch:
         return max(int(used.get()[0]) - (most - self.most_shared_bytes), 0)
 
     def _launch(self, grid: Dims, block: Dims, shared_bytes: int) -> None:
-        cuda_runtime.launcher(self._library, self._arguments, grid, block, shared_bytes)()
-        until = time.monotonic() + LONGEST_S
-        while not cupy.cuda.Stream.null.done:
-            if (
-                time.monotonic() > until
-            ):  # a wrong block can loop for ever, and nothing else ends it
-                os._exit(1)
-        self._backend.synchronize()
+        with deadline(LONGEST_S):
+            cuda_runtime.launcher(self._library, self._arguments, grid, block, shared_bytes)()
+            self._backend.synchronize()

@@ -37,7 +37,7 @@ class LibraryFunction(NativeFunction):
         else:
             raise InputError(
                 f"{path.name} has no debug information, so the arguments of {name} are unknown.",
-                "Give them as in --args N,A,B,C, and --dtype float64 for doubles. Or build with -g.",
+                "Give them as in --args N,A,B,C, with --dtype float64 for doubles.",
             )
         self.names = [one.name or f"arg{n}" for n, one in enumerate(self.signature.members, 1)]
         self.is_typed = self.signature is found

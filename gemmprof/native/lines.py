@@ -17,7 +17,7 @@ def places(
 ) -> dict[int, Place]:
     """For those addresses of this process that have one."""
     with open("/proc/self/maps", errors="replace") as maps:
-        ending = f" {library.resolve()}\n".replace("\n", "\\012", str(library).count("\n"))
+        ending = f" {library.resolve()}\n"
         edges = [
             int(n, 16) for row in maps if row.endswith(ending) for n in row.split()[0].split("-")
         ]
@@ -30,7 +30,7 @@ def places(
     offsets = "".join(f"{one - min(edges) - 1:#x}\n" for one in inside)
     command = [copies[0], "--addresses", "--inlines", f"--exe={library}"]
     said = subprocess.run(command, input=offsets, capture_output=True, text=True, errors="replace")
-    found = {}
+    found: dict[int, Place] = {}
     for address, frames in zip(inside, re.split(r"(?m)^0x\w+$", said.stdout)[1:], strict=False):
         own = [
             (file, int(line)) for file, line in _FRAME.findall(frames) if int(line) and is_own(file)

@@ -18,6 +18,8 @@ _REMARKS = {
     "gcc": ("-fopt-info-loop-optimized",),
 }
 _REMARK = re.compile(r"^(.*):(\d+):\d+: (?:remark|optimized): +(.*?)(?: \[-R.*)?$", re.M)
+# Under #line, clang puts a remark at the function, and its real place in a note.
+_REAL_PLACE = re.compile(r"original source location for (.*):(\d+):\d+$", re.M)
 _DEBUG_SECTIONS = re.compile(r"^\t\.section\t\.debug_(?:info|abbrev|loc).*", re.M | re.S)
 
 
@@ -48,8 +50,12 @@ def llvm_ir(function: CompiledFunction, values: Values, *more: str) -> Built:
 
 def remarks(built: Built) -> dict[Place, list[str]]:
     found: dict[Place, list[str]] = {}
-    for file, line, text in dict.fromkeys(_REMARK.findall(built.log)):
-        found.setdefault((file, int(line)), []).append(text)
+    head_and_remarks = _REMARK.split(built.log)
+    for file, line, text, following in zip(*[iter(head_and_remarks[1:])] * 4, strict=True):
+        if real := _REAL_PLACE.search(following):
+            file, line = real.groups()
+        if text not in (texts := found.setdefault((file, int(line)), [])):
+            texts.append(text)
     return found
 
 

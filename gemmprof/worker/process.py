@@ -40,7 +40,8 @@ CRASH_HINTS = {
 }
 C_CRASH_HINTS = CRASH_HINTS | {
     "SIGSEGV": "The usual causes are an index out of bounds, an aligned load from a row of the "
-    "wrong length, and a large array on the stack.",
+    "wrong length, a buffer of fixed size, and a large array on the stack.",
+    "SIGXCPU": "It did not end on a small problem, so it probably loops for ever.",
     "SIGABRT": "The usual causes are a failed assertion and a write out of bounds.",
     "SIGILL": "A function that lacks its `return` does this, as does an -march for another CPU.",
 }

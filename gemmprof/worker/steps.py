@@ -1,6 +1,9 @@
 """Inside the worker: name each step, for the parent's timeout and for NVTX."""
 
 import contextlib
+import os
+import signal
+import threading
 from collections.abc import Callable, Iterator
 from typing import Any
 
@@ -24,6 +27,21 @@ def attempt(key: str | None) -> None:
     """Tell the parent which way of calling the kernel is to blame if this process fails now."""
     if send:
         send("attempt", key)
+
+
+@contextlib.contextmanager
+def deadline(seconds: float | None) -> Iterator[None]:
+    """End this process after that long. Nothing else stops compiled code, or a GPU's kernel."""
+    if seconds is None:
+        yield
+        return
+    timer = threading.Timer(seconds, os.kill, (os.getpid(), signal.SIGXCPU))
+    timer.start()
+    try:
+        yield
+    finally:
+        timer.cancel()
+        timer.join()
 
 
 @contextlib.contextmanager

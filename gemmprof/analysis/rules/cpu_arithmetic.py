@@ -68,8 +68,8 @@ def not_vectorized(c: Context) -> Iterator[Finding]:
             change = {"fastmath": True}
         elif c.is_c:
             advice = (
-                "Make the innermost loop run along contiguous memory, with no branch or call in it. "
-                "Declare the pointers `restrict`, so that a store to C cannot change A or B."
+                "Make the innermost loop run along contiguous memory, with no branch or call in "
+                "it. Declare the pointers `restrict`, so that a store to C cannot change A or B."
             )
         else:
             advice = (

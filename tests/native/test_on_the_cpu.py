@@ -1,0 +1,179 @@
+import os
+import shutil
+import subprocess
+from pathlib import Path
+
+import pytest
+
+import gemmprof
+from gemmprof import InputError, KernelError
+
+pytestmark = pytest.mark.needs("cc", "c++")
+OBLONG = {"N": 24, "M": 40, "K": 16}
+LOOP = """void mm(int n, const float *A, const float *B, float *C) {
+    for (int i = 0; i < n; i++) for (int k = 0; k < n; k++) for (int j = 0; j < n; j++)
+        C[i * n + j] += SCALE * A[i * n + k] * B[k * n + j];
+}
+"""
+
+
+@pytest.fixture
+def native(fixtures):
+    return fixtures / "native"
+
+
+@pytest.mark.parametrize(
+    ("name", "given", "flags"),
+    [
+        ("forms.c:square", {"N": 24}, "--args N,A,B,C --layout F --dtype float64"),
+        ("forms.c:square", {"N": 24, "cc_flags": "-DSINGLE"}, "--args N,A,B,C --layout F"),
+        ("forms.c:blas", OBLONG, "--args M,N,K,A,lda,B,ldb,C,ldc --layout F --dtype float64"),
+        ("forms.c:fortran_", OBLONG, "--args M,N,K,alpha,A,B,beta,C --layout F"),
+        ("forms.c:rows", OBLONG, "--args C,A,B,M,K,N"),
+        ("forms.c:varying", OBLONG, "--args M,N,K,A,B,C"),
+        ("forms.c:fixed", {"N": 24}, ""),
+        ("forms.c:literal", {"N": 40}, ""),
+        ("forms.c:structs", OBLONG, "--args M,K,A,K,N,B,M,N,C"),
+        ("forms.cpp:mine::tiled<8>", OBLONG, "--args M,N,K,A,B,C"),
+        ("forms.cpp:tiled<8>", OBLONG | {"dtype": "float64"}, "--args M,N,K,A,B,C"),
+        ("forms.cpp:nested", OBLONG, "--dtype float64"),
+        ("forms.cpp:twice", {"N": 24, "dtype": "float64"}, "--args A,B,C,N"),
+    ],
+)
+def test_a_function_runs_by_its_name_alone(measure, native, name, given, flags):
+    run = measure(f"{native}/{name}", **given)
+    assert run.gflops and run.convention.flags == flags and not run.convention.wrong_when_scaled
+    assert "-O3 -march=native" in run.build.flags and run.convention.loaded is None
+
+
+def test_discovery_excuses_no_bug(measure, native):
+    assert "without its last term" in measure(f"{native}/forms.c:short_sum", 24).verification.detail
+    turned = measure(f"{native}/forms.c:rows_turned", 24)
+    assert turned.status == "wrong" and "--transpose B" in turned.verification.detail
+    assert measure(f"{native}/forms.c:rows_turned", 24, transpose="B").gflops
+
+
+def test_limits_are_found_though_other_sizes_crash_it(measure, native):
+    assert measure(f"{native}/forms.c:by_eights", 24).convention.multiple_of == 8
+
+
+@pytest.mark.parametrize(
+    ("name", "given", "message"),
+    [
+        ("forms.c:integers", {}, "takes int arrays"),
+        ("forms.c:allocating", {}, "returns a matrix that it allocates"),
+        ("forms.c:literal", {}, "--N 40"),
+        ("forms.c:blas", {"dtype": "float32"}, "--dtype float64"),
+        ("forms.c:sqare", {}, "Did you mean 'square'"),
+        ("forms.c", {}, "Say which function"),
+        ("forms.c:square<4>", {}, "is no template"),
+        ("forms.c:square; }", {}, "does not name a function"),
+        ("forms.c:square", {"args": "A,N,B,C"}, "is a number"),
+        ("forms.c:square", {"cc_flags": "nowhere.c"}, "no file"),
+    ],
+)
+def test_what_cannot_be_called_is_told_so(measure, native, name, given, message):
+    with pytest.raises(InputError, match=message):
+        measure(f"{native}/{name}", 24, **given)
+
+
+def test_a_project_is_put_together_and_its_files_are_recorded(measure, native):
+    run = measure(f"{native}/project/include/product.h:product", 24, params={"step": 5})
+    assert run.gflops and run.params == {"STEP": 5} and "-fopenmp" in run.build.flags
+    assert (
+        run.build.further_files == ["product.c", "rows.c"] and "only what" in run.convention.loaded
+    )
+    assert {*run.source_files} == {"product.h", "../src/product.c", "../src/rows.c"}
+
+
+def test_an_edit_to_a_header_is_built_and_odd_paths_stay_paths():
+    (folder := Path('a "b" $(touch gotcha) é')).mkdir()
+    (folder / "m m.c").write_text(f'#include "scale.h"\r\n{LOOP}', "utf-16")
+    quick = {"reps": 1, "counters": "none", "baseline": False}
+    for scale, status in ((1, "ok"), (2, "wrong")):
+        (folder / "scale.h").write_text(f"#define SCALE {scale}.0f\n")
+        assert gemmprof.perf(f"{folder}/m m.c", 16, **quick).status == status
+    assert not list(Path().rglob("gotcha"))
+
+
+def test_a_compile_error_shows_the_users_line(measure):
+    Path("broken.c").write_text(LOOP)
+    with pytest.raises(KernelError, match=r"broken\.c:3:\d+: error: .*SCALE"):
+        measure(f"{Path.cwd()}/broken.c", 16)
+    assert measure(f"{Path.cwd()}/broken.c", 16, params={"SCALE": 1}).gflops
+
+
+def test_a_missing_compiler_is_status_3_and_another_language_is_named(cli, native):
+    done = cli("perf", "--kernel", f"{native}/forms.c:blas", env={"CC": "no-such-cc"}, status=3)
+    assert "unset CC" in done.stderr
+    Path("gemm.f90").write_text("end\n")
+    for kernel in ("gemm.f90", "gemm.f90:mm"):
+        with pytest.raises(InputError, match="looks like Fortran"):
+            gemmprof.perf(kernel)
+    checks = {check.name: check for check in gemmprof.doctor().checks}
+    assert checks["C compiler"].ok and checks["C++ compiler"].ok
+
+
+def test_a_shared_library(measure, native):
+    for name, flags in (("bare.so", []), ("typed.so.1", ["-g"])):
+        command = ["cc", "-O2", "-shared", "-fPIC", *flags, native / "forms.c", "-o", name]
+        subprocess.run(command, check=True)
+    assert measure(f"{Path.cwd()}/typed.so.1:blas", **OBLONG).problem.dtype == "float64"
+    bare, roles = f"{Path.cwd()}/bare.so:blas", "M,N,K,A,lda,B,ldb,C,ldc"
+    assert measure(bare, args=roles, dtype="float64", **OBLONG).gflops
+    with pytest.raises(InputError, match="--args"):
+        measure(bare, 24)
+
+
+def test_a_sweep_builds_each_setting_and_keeps_those_that_fail(native):
+    kernel, space = f"{native}/forms.cpp:tiled<8>", {"TILE": [4, 13], "ADDS": [True, False]}
+    runs = gemmprof.sweep(kernel, N=16, params=space, reps=1, counters="none").runs
+    assert [run.status for run in runs] == ["ok", "wrong", "crashed", "crashed"]
+    assert "unlucky" in runs[2].error
+
+
+def test_check_finds_the_products_of_a_folder(native):
+    shutil.copytree(native / "project", "project")
+    (row,) = gemmprof.check("project", budget=1, square=True).kernels
+    assert row.passed and row.kernel.endswith("product.c"), row.failures
+
+
+@pytest.mark.needs("clang")
+@pytest.mark.parametrize("compiler", ["gcc", "clang"])
+def test_explain_gives_lines_counts_and_advice_for_c(root, monkeypatch, compiler):
+    monkeypatch.setenv("CC", compiler)
+    found = gemmprof.explain(f"{root}/examples/stacks/own.c:naive", 200, reps=2, baseline=False)
+    run, rules = found.run, {one.rule: one for one in found.findings}
+    assert run.build.compiler.startswith(compiler) and run.simulation.compiler.startswith("clang")
+    assert found.share_source.startswith("software") and found.lines[0].line in (10, 11)
+    assert run.counter("fp-ops") == 2 * 200**3 and "clang" in run.counters["fp-ops"].reason
+    assert rules["strided-access"].line == 11 and "800 bytes" in rules["strided-access"].evidence
+    assert "-ffast-math" in rules["not-vectorized"].advice
+
+
+@pytest.mark.needs("clang")
+@pytest.mark.parametrize("name", ["forms.cpp:nested", "project/src/product.c"])
+def test_exceptions_openmp_and_further_files_are_counted(measure, native, name):
+    run = measure(f"{native}/{name}", 32, counters="simulated", threads=2)
+    assert run.counter("fp-ops") == 2 * 32**3, run.counters["fp-ops"]
+    assert all(os.path.isfile(line.file) for line in run.simulation.lines if line.flops)
+
+
+@pytest.mark.needs("clang")
+def test_dump_and_cfg_say_whose_code_they_show(root, monkeypatch):
+    monkeypatch.setenv("CC", "gcc")
+    kernel = f"{root}/examples/stacks/own.c:reordered"
+    stages = {one.stage: one for one in gemmprof.dump(kernel).stages}
+    assert stages["asm"].compiler.startswith("gcc") and ".debug_info" not in stages["asm"].text
+    assert stages["llvm-optimized"].compiler.startswith("clang")
+    assert "own.c:19: vectorized loop" in stages["remarks"].text
+    (graph,) = (one for one in gemmprof.cfg(kernel=kernel).graphs if not one.helper)
+    assert graph.name == "reordered" and "C[i * n + j] +=" in graph.source[20]
+
+
+@pytest.mark.needs("opencl")
+def test_opencl_local_arguments(measure, native):
+    run = measure(native / "local.cl", 44, cc_flags="-DSTART=0", params={"SIDE": 4})
+    assert run.gflops and "--block 4,4 --grid 11,11 --dynamic-shared 64" in run.convention.flags
+    with pytest.raises(KernelError, match="START"):
+        measure(native / "local.cl", 44)
