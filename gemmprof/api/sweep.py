@@ -17,6 +17,7 @@ from ..core.storage import EXPORT, SLURM_LOGS, slug
 from ..core.study import Study
 from ..hardware import system
 from ..study import resume, slurm
+from ..study.builder import Builder
 from ..study.local import Runner
 from ..study.plan import Point, expand, plan
 from ..study.plan_file import read_plan
@@ -76,13 +77,20 @@ def sweep(
     if obstacles[0] and all(obstacles) and not (dry_run or cluster):
         raise obstacles[0]
     record = partial(_record_unloadable, store, allow_changes) if store and not dry_run else None
-    points = plan(cases, record)
+    builder = Builder()
+    if not (dry_run or cluster):
+        builder.start(case for same in cases for case in same)
+    try:
+        points = plan(cases, record)
+    except BaseException:
+        builder.close()
+        raise
     check_not_loaded(export, (point.blank for point in points))
     if dry_run or not store:
         old = store.read().runs if store else []
         todo, made = resume.pending(points, old, retry_failed, allow_changes), list[Run]()
         if not dry_run:
-            Runner(made.append, devices).run(todo)
+            Runner(made.append, devices, builder).run(todo)
         result = _study(points, [*old, *made], todo, store)
         if is_gated and not dry_run:
             _judge(result)
@@ -99,7 +107,7 @@ def sweep(
         if not cluster:
             if todo and not allow_changes:
                 resume.check_machine(old, system.describe(), gpu_name(0) if old else None)
-            Runner(store.append, devices).run(todo)
+            Runner(store.append, devices, builder).run(todo)
         elif todo and not slurm.active(store):
             job = slurm.submit(store, todo, {run.point or "": run.created for run in old}, cluster)
         if cluster and wait:

@@ -1,5 +1,6 @@
 """What every stack must do."""
 
+import zlib
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager, nullcontext
@@ -148,6 +149,10 @@ class Backend(ABC):
             return 0.0
         with np.errstate(all="ignore"):
             return float(np.abs(results - right).max())
+
+    def checksum(self, array: Any) -> int:
+        """Of a flat array."""
+        return zlib.crc32(self.download(array).view(np.uint8).data)
 
     def fill(self, array: Any, value: float) -> None:
         array.fill(value)

@@ -63,6 +63,19 @@ DISTANCE = cupy.ElementwiseKernel(
     }
     """,
 )
+# Each element counts with an odd factor of its own, so that a change or a swap shows.
+CHECKSUM = r"""
+extern "C" __global__ void checksum(
+    const unsigned short* bits, unsigned long long count, unsigned long long* total
+) {
+    unsigned long long sum = 0, step = 1ull * gridDim.x * blockDim.x;
+    for (unsigned long long i = blockIdx.x * blockDim.x + threadIdx.x; i < count; i += step) {
+        unsigned long long factor = (i + 1) * 0x9E3779B97F4A7C15ull;
+        sum += bits[i] * (factor ^ factor >> 29 | 1);
+    }
+    atomicAdd(total, sum);
+}
+"""
 # The driver's names for errors, in the spelling of both of its interfaces once "_" is dropped.
 FAILURES = (
     (
@@ -129,6 +142,7 @@ class CupyDevice(Backend):
         cupy.cuda.Device(device).use()
         self._start, self._stop = cupy.cuda.Event(), cupy.cuda.Event()
         self._hold = cupy.RawKernel(HOLD, "gemmprof_hold")
+        self._checksum = cupy.RawKernel(CHECKSUM, "checksum")
         self._launch_s: WeakKeyDictionary[Call, float] = WeakKeyDictionary()
 
     def allocate(self, count: int, dtype: np.dtype[Any]) -> Any:
@@ -163,6 +177,11 @@ class CupyDevice(Backend):
         largest = cupy.zeros(1, cupy.uint32)
         DISTANCE(as_bits(results), as_bits(right), right.dtype.name == "bfloat16", largest)
         return float(largest.get().view(np.float32)[0])
+
+    def checksum(self, array: Any) -> int:
+        total = cupy.zeros(1, cupy.uint64)
+        self._checksum((256,), (256,), (as_bits(array), np.uint64(array.nbytes // 2), total))
+        return int(total.get()[0])
 
     def holds(self, array: Any) -> bool:
         return isinstance(array, cupy.ndarray) and array.flags.c_contiguous

@@ -1,18 +1,17 @@
 """Seeded inputs and the result, each between guard bands."""
 
 import math
-import zlib
 from collections.abc import Callable, Sequence
 from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..backends.arrays import matrix_in, stored_shape
+from ..backends.arrays import as_bits, matrix_in, stored_shape
 from ..backends.base import Backend, HostArray, host_dtype
 from ..core import units
 from ..core.checks import Kind
-from ..core.convention import C_ORDER, Placement
+from ..core.convention import C_ORDER, OPERANDS, Placement
 from ..core.errors import InputError, UnavailableError
 from ..core.problem import GROUP, Problem
 from ..hardware import cpu
@@ -56,11 +55,13 @@ def _largest(free: int, problem: Problem) -> int:
 
 def fill_random(array: HostArray, generator: np.random.Generator) -> None:
     """Random signs, and sizes from 0.5 to 1: no term of a sum is too small to be missed."""
-    flat = array.reshape(-1)
-    precision: Any = np.float64 if array.itemsize == 8 else np.float32
+    flat = as_bits(array.reshape(-1))
+    half, one, sign = as_bits(np.array([0.5, 1, -0.0], array.dtype))
     for start in range(0, flat.size, CHUNK):
-        values = generator.random(min(CHUNK, flat.size - start), precision) - 0.5
-        flat[start : start + CHUNK] = values + np.copysign(precision(0.5), values)
+        part = flat[start : start + CHUNK]
+        random = generator.bit_generator.random_raw(-(-part.nbytes // 8)).view(flat.dtype)
+        np.bitwise_and(random[: part.size], sign | (one - half - 1), out=part, casting="unsafe")
+        part |= half
 
 
 class Operands:
@@ -106,7 +107,8 @@ class Operands:
         self.round = -1  # of random values
         self.version = 0  # grows with any change of the inputs
         self.result_size: float | None = None  # of C's largest sums, if the values are not usual
-        self._sums: list[int] = []
+        self._sums: dict[str, int] = {}
+        self.is_intact = False  # their last user left their usual values as they were
 
     def matrix(self, index: int, memory: Any) -> Any:
         """A, B or C as a view of flat memory like its own."""
@@ -132,12 +134,13 @@ class Operands:
                 self.backend.upload(array, host)
         if fill:
             self.result_size = largest_size(self.problem, *self.inputs)
-        self._sums = [_checksum(host) for host in self.host_memories]
         with marked("upload"):
             self.upload()
             for band in self._bands().values():
                 self.backend.upload(band, self._pattern(band.dtype))
             self.backend.synchronize()
+        self._sums = {name: self.backend.checksum(part) for name, part in self._watched().items()}
+        self.is_intact = False
 
     def upload(self) -> None:
         for memory, host in zip(self.memories, self.host_memories, strict=False):
@@ -188,6 +191,9 @@ class Operands:
             for side, band in (("before", whole[: self._guard]), ("after", whole[-self._guard :]))
         }
 
+    def _watched(self) -> dict[str, Any]:
+        return self._bands() | dict(zip("AB", self.memories, strict=False))
+
     def _pattern(self, dtype: np.dtype[Any]) -> HostArray:
         """A signalling NaN: reading it spoils the result, and adding to it changes its bits."""
         infinity = np.full(self._guard, np.inf, dtype).view(f"u{dtype.itemsize}")
@@ -195,19 +201,13 @@ class Operands:
 
     def damage(self) -> Damage | None:
         """What the kernel changed that it must not, if anything."""
-        intact = {dtype: _checksum(self._pattern(dtype)) for dtype in set(self.dtypes)}
-        for place, band in self._bands().items():
-            if _checksum(self.backend.download(band)) != intact[band.dtype]:
-                return Damage("out-of-bounds", f"It wrote out of bounds, just {place}.")
-        for name, array, expected in zip("AB", self.memories, self._sums, strict=False):
-            if _checksum(self.backend.download(array)) != expected:
-                return Damage("changed-input", f"It changed its input {name}.")
+        for name, part in self._watched().items():
+            if self._sums and self.backend.checksum(part) != self._sums[name]:
+                if name in OPERANDS:
+                    return Damage("changed-input", f"It changed its input {name}.")
+                return Damage("out-of-bounds", f"It wrote out of bounds, just {name}.")
         if self._placed[2][1].gap and self._starts:  # C is never set for a kernel that takes none
             gaps = self._gaps(self.backend.download(self.memories[2]), 2)
             if not np.isnan(gaps).all():
                 return Damage("out-of-bounds", "It wrote between the rows of C, which is strided.")
         return None
-
-
-def _checksum(array: HostArray) -> int:
-    return zlib.crc32(array.reshape(-1).view(np.uint8).data)

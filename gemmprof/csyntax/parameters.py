@@ -118,7 +118,9 @@ class Parameters:
         numbers = {
             name: value
             for name, value in self.numbers.items()
-            if name in used or unused_too or self._given_for(name) is not None
+            if (name in used and names.squeezed(name) != "warpsize")
+            or unused_too
+            or self._given_for(name) is not None
         }
         constants = {k: v for k, v in (self._undeclared | numbers).items() if k not in own}
         return self._template_values | constants

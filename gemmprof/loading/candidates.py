@@ -47,9 +47,18 @@ ORDERS = ("", "ABC", "B", "A", "AB", "C", "BC", "AC")
 
 class Candidates:
     def __init__(
-        self, kernel: Kernel, case: Case, problem: Problem, launch: Launch | None = None
+        self,
+        kernel: Kernel,
+        case: Case,
+        problem: Problem,
+        launch: Launch | None = None,
+        guesses_launches: bool = False,
     ) -> None:
-        """`launch` is that of a bare CUDA kernel on a row-major C, once it has been found."""
+        """`launch` is that of a bare CUDA kernel on a row-major C, once it has been found.
+
+        With `guesses_launches`, such a kernel gets the usual guesses for lack of one.
+        """
+        self._guesses_launches = guesses_launches
         self.kernel, self.case, self.problem, self.found_launch = kernel, case, problem, launch
         self.is_native: bool = getattr(kernel.function, "is_native", False)
         self.flags = calling_flags(kernel.spec) | calling_flags(case.settings)
@@ -97,7 +106,7 @@ class Candidates:
 
     @cached_property
     def _launches(self) -> list[Launch | None]:
-        if self.found_launch:
+        if self.is_native and (self.found_launch or not self._guesses_launches):
             return [self.found_launch]
         if not self.launch_hints or self.case.settings.grid or self.kernel.spec.launch:
             return [None]

@@ -98,11 +98,14 @@ class _Trials:
             launch = replace(launch, site=site if is_own_block else None)
             grid = launch.grid(self.binding.problem)
         assert launch and grid
-        if is_open:
-            with blaming(self.binding.kernel.name, self.backend), unheard():
-                shared = self.scratch.shared_bytes_used(grid, launch.block)
+        for size in self.scratch.smaller_shared_sizes if is_open else ():
+            self.shared, enough = size, self.shared
+            if not self._covers_c(grid, launch.block):
+                self.shared = enough
+                break
+        shared = self.shared if is_open else shared
         is_from_the_site = launch.site is not None and not is_open
-        return launch if is_from_the_site else replace(launch, shared_bytes=shared)
+        return launch if is_from_the_site else replace(launch, shared_bytes=shared or None)
 
     def _blocks(self, stated: Launch | None) -> Iterator[Dims]:
         blocks = [stated.block] if stated else []
@@ -163,7 +166,7 @@ class _Trials:
 
     def _footprint(self, grid: Dims, block: Dims) -> "Footprint | None":
         """None also if it fails. A launch that ends the worker is not made again."""
-        key, fatal = OF_A_LAUNCH + digest([grid, block]), self.case.fatal_attempts
+        key, fatal = OF_A_LAUNCH + digest([grid, block, self.shared]), self.case.fatal_attempts
         if key in fatal or sum(one.startswith(OF_A_LAUNCH) for one in fatal) >= MOST_FATAL:
             return None
         steps.attempt(key)

@@ -119,6 +119,12 @@ def _notes(binding: Binding, is_builtin: bool) -> list[str]:
     if shape := _launch(binding):
         grid, block, shared = shape
         more = f" and {shared:,} bytes of dynamic shared memory" if shared else ""
+        if (
+            convention.launch
+            and convention.launch.shared_bytes
+            and not binding.settings.dynamic_shared
+        ):
+            more += " (the least that worked of the sizes tried)"
         if getattr(kernel.function, "local_arguments", 0):
             more = f" and {shared:,} bytes for each __local argument"
         notes.append(

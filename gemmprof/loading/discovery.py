@@ -14,7 +14,7 @@ from .. import backends
 from ..backends.base import Binding
 from ..backends.reach import names_in, python_function, reachable
 from ..core import names
-from ..core.convention import SIZES, Convention
+from ..core.convention import SCALARS, SIZES, Convention
 from ..core.errors import (
     GemmprofError,
     InputError,
@@ -25,6 +25,8 @@ from ..core.errors import (
 )
 from ..core.kernel import Kernel
 from ..core.places import is_installed
+from ..core.problem import Problem
+from ..core.reference import KernelRef
 from ..core.run import Verification
 from ..core.settings import Case
 from ..worker.blame import blaming
@@ -42,6 +44,8 @@ from .script import current_extent, may_be_for_lack_of_the_rest, what_was_run
 MOST_CONFIRMED = 4  # conventions that a probe passed, and that are tried on the problem itself
 MOST_UNCONFIRMED = 3
 _SPELLINGS = {"float16": {"float16", "half"}, "bfloat16": {"bfloat16"}}
+
+_latest: dict[tuple[KernelRef, Problem], Convention] = {}
 
 
 def discover(case: Case, make: Callable[[Binding], S]) -> tuple[S, Verification]:
@@ -90,7 +94,7 @@ def _with_launch(kernel: Kernel, case: Case, convention: Convention) -> Candidat
     if not candidates.launch_hints or not candidates.is_native:
         return candidates
     launch = find_launch(kernel, case, convention, candidates.can_be_probed)
-    return Candidates(kernel, case, candidates.problem, launch)
+    return Candidates(kernel, case, candidates.problem, launch, guesses_launches=True)
 
 
 class Search(Generic[S]):
@@ -116,6 +120,8 @@ class Search(Generic[S]):
 
     def run(self) -> tuple[S, Verification]:
         self._refuse_another_size()
+        if (known := self._as_before()) and self.attempts.outcome(known, None).right:
+            return self._settled(known)
         if self.candidates.needs_no_probe and self.attempts.outcome(self.first, None).right:
             return self._settled(self.first)
         confirmed: list[Convention] = []
@@ -129,6 +135,13 @@ class Search(Generic[S]):
             if found := self._right(convention, None):
                 return self._settled(replace(found, some_sizes_only=bool(self.shapes)))
         return self._failed(confirmed)
+
+    def _as_before(self) -> Convention | None:
+        """In a sweep of compiled code, what was right for the last point on this problem."""
+        before = _latest.get((self.case.kernel, self.problem))
+        if not before or self.case.finds_limits or {*SCALARS} & {*before.roles.values()}:
+            return None
+        return replace(before, launch=self.candidates.launch_for(before))
 
     def _may_have_overrun(self, convention: Convention) -> bool:
         """On sizes that it is not made for, compiled code may have spoilt memory of its own."""
@@ -168,6 +181,8 @@ class Search(Generic[S]):
             raise self._afresh_with(convention)
         outcome, subject = self.attempts.outcome(convention, None), self.attempts.latest
         assert subject and outcome.verdict
+        if self.candidates.is_native:
+            _latest[self.case.kernel, self.problem] = convention
         subject.settle(self._in_full(convention), self.attempts.probing_s)
         return subject, outcome.verdict
 

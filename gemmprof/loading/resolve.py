@@ -1,18 +1,11 @@
 """Worker tasks that load kernels and settle their parameters, without running them."""
 
-import contextlib
 from collections.abc import Sequence
-from concurrent.futures import ThreadPoolExecutor
-from functools import partial
 
-from ..core.errors import GemmprofError, InputError
+from ..core.errors import InputError
 from ..core.kernel import Kernel, Value
 from ..core.settings import Case, Resolved
-from ..hardware import cpu
-from ..native.compiled import CompiledFunction
-from ..native.compilers import compiler_for
-from ..worker.steps import step
-from .prepare import bind, likeliest, load_case, problem_of, start_backend
+from .prepare import bind, likeliest, load_case, problem_of
 
 
 def resolve_all(cases: Sequence[Case]) -> list[Resolved]:
@@ -23,8 +16,8 @@ def resolve_all(cases: Sequence[Case]) -> list[Resolved]:
 
 def _resolve(kernel: Kernel, case: Case) -> Resolved:
     found = Resolved(kernel.backend, given=kernel.known(case.settings.params))
-    if isinstance(function := kernel.function, CompiledFunction) and not function.cc:
-        found.compiler = str(compiler_for(function.recipe.language))
+    if case.kernel.is_native and hasattr(kernel.function, "recipe") and not kernel.function.cc:
+        found.compiler = kernel.function.compiler
     try:
         found.problem = problem_of(kernel, case)
         known = case.but(params=found.given)
@@ -33,26 +26,6 @@ def _resolve(kernel: Kernel, case: Case) -> Resolved:
     except InputError as error:
         found.params, found.invalid = found.given, error.cause
     return found
-
-
-def build_all(cases: Sequence[Case]) -> None:
-    """Compile the cases of a kernel in C side by side. Each error comes again in its own turn."""
-    builds, is_for_gpu = [], False
-    for case in cases:
-        with contextlib.suppress(GemmprofError):
-            kernel = load_case(case)[0]
-            if isinstance(function := kernel.function, CompiledFunction):
-                values = function.values(bind(kernel, case, likeliest(kernel, case)))
-                builds.append(partial(function.build_with, values))
-                is_for_gpu = function.stack != "c"
-    with ThreadPoolExecutor(cpu.usable()) as pool:
-        running = [pool.submit(build) for build in builds]
-        if is_for_gpu:  # this takes as long
-            with contextlib.suppress(GemmprofError):
-                start_backend(kernel.backend, case.settings.device)
-        for number, one in enumerate(running, 1):
-            step(f"compiling {number} of {len(running)}", kernel=True)
-            one.exception()
 
 
 def search_space(case: Case) -> dict[str, list[Value]]:

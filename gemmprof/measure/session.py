@@ -12,6 +12,7 @@ from ..core.run import Run
 from ..core.settings import Case
 from ..core.study import Candidate
 from ..hardware.load import settle
+from ..loading.prepare import load_case, start_backend
 from . import gpu_extras
 from .cpu import threads
 from .cpu.counters import Counters
@@ -38,6 +39,11 @@ class Opened:
 
 
 opened: dict[int, Opened] = {}  # by the parent's key; the last stays, for its operands
+
+
+def get_ready(case: Case) -> None:
+    """Do now what a worker's first case would wait for."""
+    start_backend(load_case(case)[0].backend, case.settings.device)
 
 
 def open_case(case: Case, key: int, with_remarks: bool) -> tuple[Case, Run]:
@@ -115,6 +121,8 @@ def finish(key: int) -> Run:
     derive(run.counters)
     if series.failed:  # one of the calls that were only counted
         return start_run(subject, subject.checked_calls.verdict)
+    if subject.case.kernel.is_native and not subject.on_host:  # so the next point may start on them
+        subject.operands.is_intact = subject.operands.damage() is None
     return run
 
 

@@ -97,7 +97,9 @@ class Subject(BoundKernel):
     def first_check(self) -> Verification:
         """Compile by calling once, and check that call's result."""
         self.activate()
-        self.operands.renew()
+        if not self.operands.is_intact:  # its timed calls get new values in any case
+            self.operands.renew()
+        self.operands.is_intact = False
         step(f"compiling and first running {self.kernel.name}", kernel=True)
         compiled = hooks.compile_seconds()
         with marked("compile"):

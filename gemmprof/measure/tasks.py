@@ -92,9 +92,15 @@ def resolve_all(cases: list[Case]) -> list[Resolved]:
 
 
 def build_all(cases: list[Case]) -> None:
-    from ..loading import resolve
+    from ..native import ahead
 
-    resolve.build_all(cases)
+    ahead.build_all(cases)
+
+
+def get_ready(case: Case) -> None:
+    from . import session
+
+    session.get_ready(case)
 
 
 def search_space(case: Case) -> dict[str, list[Value]]:

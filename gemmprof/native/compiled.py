@@ -1,13 +1,16 @@
 """A function of a C, C++ or CUDA C++ file, built anew for each set of its parameters."""
 
+import contextlib
 import copy
 import ctypes
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from functools import cached_property
+from functools import cache, cached_property
 from inspect import Parameter
 from pathlib import Path
 from typing import Any, Self
+
+import msgspec
 
 from ..backends.base import Binding, Call
 from ..backends.stack import FLOATS, Types
@@ -18,9 +21,22 @@ from ..csyntax.sites import Site
 from ..csyntax.values import Scope
 from .arguments import Memory
 from .builds import Built, build
+from .compilers import compiler_for
 from .debug_info import CType, type_of
 from .function import NativeFunction, caller, open_library
 from .recipe import ADDRESS, Recipe
+
+
+@cache
+def signature_in(built: Built) -> CType | None:
+    """The type of the function's address. It is kept, since reading DWARF is slow."""
+    kept = built.folder / "signature.json"
+    with contextlib.suppress(OSError, msgspec.MsgspecError):
+        return msgspec.json.decode(kept.read_bytes(), type=CType)
+    found = type_of(built.library, ADDRESS)
+    with contextlib.suppress(OSError):
+        kept.write_bytes(msgspec.json.encode(found))
+    return found
 
 
 class CompiledFunction(NativeFunction):
@@ -57,7 +73,7 @@ class CompiledFunction(NativeFunction):
         raise errors[0] if "No such file" in errors[0].cause or not errors[1:] else errors[1]
 
     def _signature(self, built: Built) -> CType:
-        pointer = type_of(built.library, ADDRESS)
+        pointer = signature_in(built)
         if not (pointer and pointer.kind == "pointer" and pointer.target):
             raise InputError(
                 f"{self.function.full_name} is a method, which needs an object.",
@@ -102,6 +118,10 @@ class CompiledFunction(NativeFunction):
         defaults = (one.default for one in self.function.arguments if one.name == name)
         value = Scope(self.code).value(next(defaults, None))
         return Parameter.empty if value is None else value
+
+    @property
+    def compiler(self) -> str:
+        return str(compiler_for(self.recipe.language))
 
     @property
     def loaded(self) -> str | None:

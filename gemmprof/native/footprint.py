@@ -4,7 +4,7 @@ A and B are the same symmetric matrix, so the product is the same for every orde
 """
 
 from functools import cache
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import cupy
 import numpy as np
@@ -19,18 +19,6 @@ SIDE = 512  # two of the largest tiles
 ROOM = 8  # matrices' worth of memory for each operand, which starts at the second
 LONGEST_S = 10.0  # with a wrong block, a kernel can loop for ever
 ROUGHNESS = 0.02  # as much as bfloat16 may lose
-UNTOUCHED = 0x7FC5A5A5
-# What a kernel leaves in shared memory is still there for the next one of the same process.
-SHARED_MEMORY = """
-extern "C" __global__ void visit(unsigned untouched, int words, int* used) {
-    extern __shared__ volatile unsigned memory[];
-    for (int i = threadIdx.x; i < words; i += blockDim.x) {
-        if (!used) memory[i] = untouched;
-        else if (memory[i] != untouched) atomicMax(used, 4 * i + 4);
-    }
-    for (long long start = clock64(); clock64() - start < 200000;) {}  // so that each gets a block
-}
-"""
 
 
 class Footprint(NamedTuple):
@@ -46,13 +34,6 @@ def _input_and_product() -> tuple[HostArray, HostArray]:
     upper = np.triu(np.random.default_rng(0).random((SIDE, SIDE)) < 0.4)
     matrix = (upper | upper.T).astype(np.float32)
     return matrix, matrix @ matrix
-
-
-@cache
-def _visit() -> Any:
-    kernel = cupy.RawKernel(SHARED_MEMORY, "visit")
-    kernel.max_dynamic_shared_size_bytes = _attribute("MaxSharedMemoryPerBlockOptin")
-    return kernel
 
 
 def _attribute(name: str) -> int:
@@ -88,14 +69,14 @@ class Scratch:
         expected = _input_and_product()[1][:rows, :columns]
         return Footprint(rows, columns, np.allclose(result[:rows, :columns], expected, ROUGHNESS))
 
-    def shared_bytes_used(self, grid: Dims, block: Dims) -> int:
-        most, used = _attribute("MaxSharedMemoryPerBlockOptin"), cupy.zeros(1, cupy.int32)
-        shape = ((2 * _attribute("MultiProcessorCount"),), (256,))
-        fixed = (np.uint32(UNTOUCHED), np.int32(most // 4))
-        _visit()(*shape, (*fixed, np.uintp(0)), shared_mem=most)
-        self._launch(grid, block, self.most_shared_bytes)
-        _visit()(*shape, (*fixed, used), shared_mem=most)
-        return max(int(used.get()[0]) - (most - self.most_shared_bytes), 0)
+    @property
+    def smaller_shared_sizes(self) -> list[int]:
+        """The usual ones, and those at which one more block fits a multiprocessor; descending."""
+        per_sm, most = _attribute("MaxSharedMemoryPerMultiprocessor"), self.most_shared_bytes
+        taken = per_sm - most  # in each block, by the driver and by static arrays
+        fitting = [(per_sm // blocks - taken) // 128 * 128 for blocks in range(2, 17)]
+        usual = [factor << power for power in range(7, 17) for factor in (2, 3)]
+        return sorted({size for size in fitting + usual if 0 < size < most}, reverse=True)
 
     def _launch(self, grid: Dims, block: Dims, shared_bytes: int) -> None:
         with deadline(LONGEST_S):

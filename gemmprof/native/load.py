@@ -8,6 +8,7 @@ from ..core.settings import Settings
 from ..csyntax.code import Code, Target, is_like_a_product
 from ..csyntax.functions import Function
 from ..csyntax.parameters import C_TYPES, Parameters
+from ..csyntax.sites import Site
 from .compiled import CompiledFunction
 from .compilers import CUDA
 from .cuda import CudaFunction, CudaKernel
@@ -26,6 +27,14 @@ def load_native(path: str, name: str | None, settings: Settings) -> NativeFuncti
         )
     if is_library(path):
         return LibraryFunction(Path(path), name, settings)
+    recipe, sites = recipe_for(path, name, settings)
+    if recipe.language != CUDA:
+        return CompiledFunction(recipe, sites)
+    return (CudaKernel if recipe.parameters.function.is_kernel else CudaFunction)(recipe, sites)
+
+
+def recipe_for(path: str, name: str | None, settings: Settings) -> tuple[Recipe, list[Site]]:
+    """Nothing is compiled."""
     flags = Flags.of(settings.cc_flags)
     sources = Sources(path, flags)
     target = Target.of(name) if name else Target(_only_product(sources.code).full_name)
@@ -35,10 +44,7 @@ def load_native(path: str, name: str | None, settings: Settings) -> NativeFuncti
     parameters = Parameters(
         sources.code, function, target.values, flags.defines, settings.params, sites
     )
-    recipe = Recipe(sources, parameters, flags, settings, overload)
-    if recipe.language != CUDA:
-        return CompiledFunction(recipe, sites)
-    return (CudaKernel if function.is_kernel else CudaFunction)(recipe, sites)
+    return Recipe(sources, parameters, flags, settings, overload), sites
 
 
 def _only_product(code: Code) -> Function:

@@ -9,7 +9,6 @@ from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from functools import partial
-from itertools import islice
 
 from .. import backends
 from ..backends.driver import gpu_count
@@ -21,22 +20,27 @@ from ..core.errors import (
     is_refusal,
 )
 from ..core.run import Run
+from ..core.settings import Case
 from ..hardware import system
 from ..measure import tasks
 from ..measure.path import measure
 from ..worker.process import Worker, environment
+from .builder import Builder
 from .plan import Point
-
-BUILT_AHEAD = 63  # points of a kernel in C
 
 
 class Runner:
     """Gives each point's run to `save` as soon as it ends."""
 
-    def __init__(self, save: Callable[[Run], None], devices: Sequence[int] = ()) -> None:
+    def __init__(
+        self,
+        save: Callable[[Run], None],
+        devices: Sequence[int] = (),
+        builder: Builder | None = None,
+    ) -> None:
         self._save, self._devices = save, devices
         self._workers: list[Worker] = []
-        self._built: set[str] = set()
+        self._builder = builder or Builder()
         self._stop = threading.Event()
         self._done, self._total, self._began = 0, 0, 0.0
         self._work_done, self._work = 0.0, 0.0
@@ -50,9 +54,10 @@ class Runner:
             groups.setdefault(
                 (memory, str(case.settings.environment), case.kernel.home), []
             ).append(point)
-        for (memory, *_), same in groups.items():
-            every = range(gpu_count()) if memory == "cuda" else ()
-            self._share(same, [0] if memory == "host" else [*(self._devices or every)] or [0])
+        with self._builder:
+            for (memory, *_), same in groups.items():
+                every = range(gpu_count()) if memory == "cuda" else ()
+                self._share(same, [0] if memory == "host" else [*(self._devices or every)] or [0])
 
     def _share(self, points: list[Point], devices: list[int]) -> None:
         queue, env = deque(points), environment(*(point.case for point in points))
@@ -80,20 +85,19 @@ class Runner:
                     return
                 progress.say(self._status(point))
                 with progress.listening(lambda _: None):
-                    self._build_ahead([point, *islice(queue.copy(), BUILT_AHEAD)], worker, device)
+                    self._build_ahead(point.case, queue, worker, device)
                     run = self._measure(point, worker, device)
                 if not self._stop.is_set():
                     self._save(run)
                 self._done, self._work_done = self._done + 1, self._work_done + _weight(point)
 
-    def _build_ahead(self, points: list[Point], worker: Worker, device: int) -> None:
-        """On every CPU, and so never while a kernel is timed."""
-        if points[0].case.kernel.is_native and points[0].key not in self._built:
-            self._built |= {point.key for point in points}
-            cases = [point.case.but(device=device) for point in points]
+    def _build_ahead(self, case: Case, queue: deque[Point], worker: Worker, device: int) -> None:
+        if self._builder.lacks(case):
+            self._builder.start([case, *(point.case for point in queue.copy())])
+        if self._builder.is_busy and not worker.starts:
             with contextlib.suppress(GemmprofError):
-                worker.admit(cases[0])
-                worker.call(tasks.build_all, cases, timeout=cases[0].settings.timeout)
+                worker.call_on(tasks.get_ready, case.but(device=device))
+        self._builder.wait()
 
     def _measure(self, point: Point, worker: Worker, device: int, again: bool = True) -> Run:
         case = replace(point.case.but(device=device), finds_limits=False)

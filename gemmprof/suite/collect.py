@@ -118,10 +118,19 @@ def _helpers(files: list[Path], name: str | None) -> list[Path]:
                     used.add(file.parent.joinpath(*parts[:-1], f"{''.join(parts[-1:])}.py"))
             elif isinstance(node, ast.Constant) and str(node.value).endswith((".cu", ".cl")):
                 loaded.add(file.parent / os.path.basename(str(node.value)))
-    # Most files of a C program are no product. A header of the same name shows such a part.
-    used |= {f for f in files if any(f.with_suffix(ending).is_file() for ending in C_HEADERS)}
-    used |= {f for f in files if (code := _code(f)) and _is_a_harness(code)}
+    codes = {file: code for file in files if (code := _code(file))}
+    called = {
+        n for code in codes.values() for n in code.needed_by(code.functions) - {*code.functions}
+    }
+    used |= {
+        file for file, code in codes.items() if _is_a_harness(code) or _only_helps(code, called)
+    }
     return [file for file in files if file in loaded or (file in used and not _offers(file, name))]
+
+
+def _only_helps(code: Code, called: set[str]) -> bool:
+    """Another file calls it, and none of its functions is named like a product."""
+    return bool(called & {*code.functions}) and not any(map(names.says_product, code.functions))
 
 
 def _is_a_harness(code: Code) -> bool:

@@ -77,7 +77,7 @@ def test_c_signatures():
         "mul<32>",
         "x.cu",
     )
-    assert list(source.__signature__.parameters)[3:] == ["gain", "TILE"]
+    assert list(source.__signature__.parameters)[3:] == ["gain", "T", "TILE"]
     assert (source.line, source.macros) == (2, {"TILE": 16})
     with pytest.raises(gemmprof.InputError, match="Did you mean 'mul'"):
         SourceKernel(source.text, "mull", "x.cu")

@@ -55,7 +55,7 @@ def test_each_setting_gets_its_own_launch(fixtures):
     kernel = f"{fixtures}/native/bare.cuh:by_columns<32,16,4>"
     study = gemmprof.sweep(kernel, N=256, params={"EACH": [2, 8]}, reps=2)
     assert [run.occupancy.threads for run in study.runs] == [256, 64]
-    tuning = gemmprof.tune(kernel, 256, params={"COLUMNS": [16, 32]}, budget=60)
+    tuning = gemmprof.tune(kernel, 256, params={"COLUMNS": [16, 32], "ROWS": 32, "EACH": 4})
     assert {one.status for one in tuning.candidates} <= {"ok", "dropped"}
 
 

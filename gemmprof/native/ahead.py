@@ -1,0 +1,47 @@
+"""A worker task: build many settings side by side, so that each is cached in its turn."""
+
+import contextlib
+from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
+
+from ..core.errors import CompileError, GemmprofError
+from ..core.settings import Case
+from ..hardware import cpu
+from ..worker.steps import step
+from .builds import Job, build
+from .compiled import signature_in
+from .compilers import CUDA
+from .cuda_runtime import local_cc
+from .load import recipe_for
+
+
+def build_all(cases: Sequence[Case]) -> None:
+    """An error is left for the case's own turn to report."""
+    with ThreadPoolExecutor(cpu.usable()) as pool:
+        running = []
+        for case in cases:
+            with contextlib.suppress(GemmprofError):
+                running.append(pool.submit(_build_first, _jobs(case)))
+        for one in running:
+            step("compiling", kernel=True)
+            one.exception()
+
+
+def _jobs(case: Case) -> list[Job]:
+    """The whole files, and then only what the function needs."""
+    recipe, _ = recipe_for(case.kernel.path or "", case.kernel.function, case.settings)
+    parameters, problem = recipe.parameters, case.problem()
+    given = {name.lower(): value for name, value in case.settings.params.items()}
+    chosen = {name: getattr(problem, role) for name, role in parameters.sizes.items()}
+    chosen |= {name: given[name.lower()] for name in parameters.defaults() if name.lower() in given}
+    values = parameters.values(chosen, problem.format.storage)
+    cc = local_cc(case.settings.device) if recipe.language == CUDA else ""
+    return [replace(recipe, is_reduced=one).library(values, cc) for one in (False, True)]
+
+
+def _build_first(jobs: list[Job]) -> None:
+    for job in jobs:
+        with contextlib.suppress(CompileError):
+            signature_in(build(job))
+            return
