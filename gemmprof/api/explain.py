@@ -54,7 +54,9 @@ def _try(case: Case, change: dict[str, Any]) -> Trial:
     title = describe(plain | change.get("params", {}))
     before = case.but(counters="none", cache=None)
     params = before.settings.params | change.get("params", {})
-    after = replace(before, N=plain.pop("N", case.N)).but(params=params, **plain)
+    after = replace(before, N=plain.pop("N", case.N), is_one_of_many=True).but(
+        params=params, **plain
+    )
     try:
         old, new = race([before, after])
     except GemmprofError as error:

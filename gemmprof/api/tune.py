@@ -62,9 +62,8 @@ def _settled(worker: Worker, case: Case, given: dict[str, list[Value]]) -> Case:
         with contextlib.suppress(KernelError, InputError):
             first = Measurement(worker, case.but(params=params))
             if first.passed and (found := first.case.convention):
-                # These belong to one tile.
-                launch = None if case.kernel.is_native else found.launch
-                return replace(case, convention=replace(found, multiple_of=None, launch=launch))
+                found = replace(found, multiple_of=None)  # one tile's
+                return replace(case, convention=found, is_one_of_many=True)
     return case
 
 

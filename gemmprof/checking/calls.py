@@ -85,6 +85,13 @@ class CheckedCalls:
         with self._kernel.blamed():
             self._signs.restore()
 
+    def leave_for_the_next(self) -> None:
+        """Another kernel that gives the very same result on these values needs no check of it."""
+        operands = self._operands
+        is_plain = (self._kernel.convention.alpha, self._kernel.convention.beta) == (1, 0)
+        if is_plain and self._round == operands.round and self.final_verdict().passed:
+            operands.left = self._right, self.verdict
+
     def final_verdict(self) -> Verification:
         """With a last look at all that the kernel must leave alone."""
         if self.verdict.passed:

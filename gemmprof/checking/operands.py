@@ -14,6 +14,7 @@ from ..core.checks import Kind
 from ..core.convention import C_ORDER, OPERANDS, Placement
 from ..core.errors import InputError, UnavailableError
 from ..core.problem import GROUP, Problem
+from ..core.run import Verification
 from ..hardware import cpu
 from ..worker.steps import marked
 from .operations import CHUNK, largest_size
@@ -108,7 +109,8 @@ class Operands:
         self.version = 0  # grows with any change of the inputs
         self.result_size: float | None = None  # of C's largest sums, if the values are not usual
         self._sums: dict[str, int] = {}
-        self.is_intact = False  # their last user left their usual values as they were
+        # While they have the values that their last user left intact: its result, and the verdict.
+        self.left: tuple[Any, Verification] | None = None
 
     def matrix(self, index: int, memory: Any) -> Any:
         """A, B or C as a view of flat memory like its own."""
@@ -140,7 +142,7 @@ class Operands:
                 self.backend.upload(band, self._pattern(band.dtype))
             self.backend.synchronize()
         self._sums = {name: self.backend.checksum(part) for name, part in self._watched().items()}
-        self.is_intact = False
+        self.left = None
 
     def upload(self) -> None:
         for memory, host in zip(self.memories, self.host_memories, strict=False):

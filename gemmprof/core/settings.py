@@ -190,8 +190,9 @@ class Case:
     convention: Convention | None = None  # once it is settled
     # The attempts to call it that ended a worker, with their errors' causes and remedies.
     fatal_attempts: dict[str, tuple[str, str]] = field(default_factory=dict)
-    # Whether to find the shapes to which a compiled kernel is limited. That can cost it crashes.
-    finds_limits: bool = True
+    # In a sweep or a search, compiled code gets a launch for each setting, and no trials that
+    # only tell its limits, since those can crash it.
+    is_one_of_many: bool = False
 
     @classmethod
     def of(cls, kernel: Any, N: int, settings: Mapping[str, Any]) -> "Case":

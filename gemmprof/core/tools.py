@@ -3,6 +3,7 @@
 import os
 import shutil
 import sys
+from functools import cache
 from pathlib import Path
 
 # Below a folder on the import path; then where NVIDIA's installers put things.
@@ -28,6 +29,7 @@ def find_all(program: str) -> list[str]:
     return list(dict.fromkeys(copy for copy in copies if copy))
 
 
+@cache
 def find_libraries(name: str, program: Path) -> list[Path]:
     """Every copy, that of the program's own toolkit first."""
     homes = [

@@ -13,6 +13,9 @@ from .functions import Function
 
 # The grammar does not know these, so it gets spaces in their place.
 _OPENCL_WORDS = re.compile(rb"\b(?:__)?(?:kernel|global|local|constant|private)\b")
+_LAST_ATTRIBUTE = re.compile(
+    rb"__attribute__\s*\(\((?:[^()]|\((?:[^()]|\([^()]*\))*\))*\)\)(?=\s*[;=,])"
+)
 _GROUPS = (
     "translation_unit",
     "namespace_definition",
@@ -67,9 +70,9 @@ class Item:
 class File:
     def __init__(self, path: str, text: str) -> None:
         self.path, self.text, self.data = path, text, text.encode()
-        parsed = self.data
+        parsed = _LAST_ATTRIBUTE.sub(_blank, self.data)
         if path.lower().endswith(".cl"):
-            parsed = _OPENCL_WORDS.sub(lambda word: b" " * len(word[0]), parsed)
+            parsed = _OPENCL_WORDS.sub(_blank, parsed)
         self.root = tree.parse(parsed)
         self.items: list[Item] = []
         self.functions: list[Function] = []
@@ -92,7 +95,10 @@ class File:
             self.includes.append(Include(name, path.type == "string_literal", node))
         elif node.type in ("preproc_def", "preproc_function_def"):
             self.constants.append(_macro(node))
-        elif node.type.endswith(_DROPPABLE) and node.type != "using_declaration":
+        elif node.type == "using_declaration":
+            if "namespace" not in (words := tree.words_in(tree.text(node))):
+                self.items.append(Item(node, {words[-1]}))
+        elif node.type.endswith(_DROPPABLE):
             inner = tree.parts(node)[-1] if node.type == "template_declaration" else node
             self.items.append(Item(node, self._names(inner, scope)))
 
@@ -159,6 +165,10 @@ class File:
                 pieces += [self.data[at : node.start_byte], new.encode()]
                 at = node.end_byte
         return b"".join([*pieces, self.data[at:]]).decode()
+
+
+def _blank(found: re.Match[bytes]) -> bytes:
+    return re.sub(rb".", b" ", found[0])
 
 
 def _macros_in(function: Node) -> Iterator[Node]:

@@ -47,19 +47,10 @@ ORDERS = ("", "ABC", "B", "A", "AB", "C", "BC", "AC")
 
 class Candidates:
     def __init__(
-        self,
-        kernel: Kernel,
-        case: Case,
-        problem: Problem,
-        launch: Launch | None = None,
-        guesses_launches: bool = False,
+        self, kernel: Kernel, case: Case, problem: Problem, found: list[Launch] | None = None
     ) -> None:
-        """`launch` is that of a bare CUDA kernel on a row-major C, once it has been found.
-
-        With `guesses_launches`, such a kernel gets the usual guesses for lack of one.
-        """
-        self._guesses_launches = guesses_launches
-        self.kernel, self.case, self.problem, self.found_launch = kernel, case, problem, launch
+        """`found` has a bare CUDA kernel's launches on a row-major C, once they were looked for."""
+        self.kernel, self.case, self.problem, self.found_launches = kernel, case, problem, found
         self.is_native: bool = getattr(kernel.function, "is_native", False)
         self.flags = calling_flags(kernel.spec) | calling_flags(case.settings)
         self.given = kernel.known(case.settings.params)
@@ -106,8 +97,8 @@ class Candidates:
 
     @cached_property
     def _launches(self) -> list[Launch | None]:
-        if self.is_native and (self.found_launch or not self._guesses_launches):
-            return [self.found_launch]
+        if self.is_native and self.found_launches != []:
+            return [*self.found_launches] if self.found_launches else [None]
         if not self.launch_hints or self.case.settings.grid or self.kernel.spec.launch:
             return [None]
         return launches(self.launch_hints, self.own_launch, self.case.settings.block, self.problem)
@@ -273,16 +264,16 @@ class Candidates:
             key=lambda pair: pair[0][0] * pair[1][0],
         )
         for ((_, form), (_, launch)), returns in itertools.product(pairs, ways):
-            launch = self.launch_for(form) if self.found_launch else launch
+            launch = _on(form, launch) if launch and self.found_launches else launch
             yield replace(form, launch=launch, returns=returns or "C" not in base.operands)
         if base.transpose and "transpose" not in self.flags:  # the name may mean something else
             yield replace(forms[0], transpose=(), returns="C" not in base.operands)
 
     def launch_for(self, convention: Convention) -> Launch | None:
-        by_columns = convention.placements[2].column_major
-        return (
-            self.found_launch.mirrored() if self.found_launch and by_columns else self.found_launch
-        )
+        """Of those that were found, the one that runs over C as the convention's own does."""
+        launches = [_on(convention, one) for one in self.found_launches or ()]
+        covers = convention.launch.covers if convention.launch else ()
+        return next((one for one in launches if one.covers == covers), next(iter(launches), None))
 
     def _forms(self, base: Convention, arrays: set[str]) -> Iterator[Convention]:
         """As matrices, as flat arrays in each order, or as batches."""
@@ -333,6 +324,10 @@ class Candidates:
             f"{name} takes ({listed}), and A and B cannot be found among those.",
             args_remedy(self.kernel) if arguments else "A kernel takes A and B, as in f(A, B, C).",
         )
+
+
+def _on(convention: Convention, launch: Launch) -> Launch:
+    return launch.mirrored() if convention.placements[2].column_major else launch
 
 
 def _element(signature: Any) -> str | None:

@@ -17,7 +17,7 @@ from ..native.cuda import CudaKernel
 from ..worker import steps
 from ..worker.blame import blaming
 from .attempts import OF_A_LAUNCH, is_spoilt, unheard
-from .launches import default_launch
+from .launches import EXACT, default_launch
 from .prepare import bind, start_backend
 
 if TYPE_CHECKING:
@@ -54,8 +54,10 @@ def _same(block: Dims, given: Dims | None) -> bool:
     return given is None or (*block, 1, 1)[:3] == (*given, 1, 1)[:3]
 
 
-def find_launch(kernel: Kernel, case: Case, convention: Convention, can_try: bool) -> Launch | None:
-    """For a row-major C. None if neither the code nor a trial tells."""
+def find_launches(
+    kernel: Kernel, case: Case, convention: Convention, can_try: bool
+) -> list[Launch]:
+    """For a row-major C, the likeliest first. There are none if neither code nor trials tell."""
     stated = stated_launch(bind(kernel, case, convention))
     is_whole = stated and (case.settings.grid or not stated.covers)
     if can_try and not case.settings.grid:
@@ -65,7 +67,7 @@ def find_launch(kernel: Kernel, case: Case, convention: Convention, can_try: boo
                 return found
         except InputError:  # it takes no problem of that size
             pass
-    return stated if is_whole else None
+    return [stated] if stated and is_whole else []
 
 
 class _Trials:
@@ -82,7 +84,7 @@ class _Trials:
         with blaming(kernel.name, self.backend):
             self.scratch = Scratch(self.function, self.binding, self.backend)
 
-    def run(self, stated: Launch | None) -> Launch | None:
+    def run(self, stated: Launch | None) -> list[Launch]:
         site = stated.site if stated else None
         own = self.function.own_launch(site, self.binding) if site is not None else None
         shared = self.case.settings.dynamic_shared
@@ -93,7 +95,7 @@ class _Trials:
         if not (stated and grid and self._covers_c(grid, stated.block)):
             by_block = (self._from_footprints(block) for block in self._blocks(stated))
             if not (launch := next(filter(None, by_block), None)):
-                return None
+                return []
             is_own_block = own and launch.block == own.block
             launch = replace(launch, site=site if is_own_block else None)
             grid = launch.grid(self.binding.problem)
@@ -105,7 +107,13 @@ class _Trials:
                 break
         shared = self.shared if is_open else shared
         is_from_the_site = launch.site is not None and not is_open
-        return launch if is_from_the_site else replace(launch, shared_bytes=shared or None)
+        launch = launch if is_from_the_site else replace(launch, shared_bytes=shared or None)
+        if launch.covers or len(grid) != 2 or any(self.side % blocks for blocks in grid):
+            return [launch]
+        # A program that only ever tried multiples of its tile, or squares, may round its grid down
+        # or have its axes the wrong way round, although the kernel is right.
+        tile = tuple(self.side // blocks for blocks in grid)
+        return [launch, *(replace(launch, covers=axes, tile=tile) for axes in EXACT)]
 
     def _blocks(self, stated: Launch | None) -> Iterator[Dims]:
         blocks = [stated.block] if stated else []

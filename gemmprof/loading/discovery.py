@@ -55,7 +55,7 @@ def discover(case: Case, make: Callable[[Binding], S]) -> tuple[S, Verification]
     kernels = load_case(case)
     if case.convention or entry:
         convention = likeliest(kernels[0], case)
-        if case.kernel.is_native and not convention.launch:
+        if case.kernel.is_native and case.is_one_of_many:  # it was settled for other parameters
             launch = _with_launch(kernels[0], case, convention).launch_for(convention)
             convention = replace(convention, launch=launch)
         binding = bind(kernels[0], case, convention)
@@ -88,13 +88,13 @@ def discover(case: Case, make: Callable[[Binding], S]) -> tuple[S, Verification]
 
 def _with_launch(kernel: Kernel, case: Case, convention: Convention) -> Candidates:
     """The candidates of a compiled function. A bare CUDA kernel's have its launch."""
-    from .cuda_launch import find_launch
+    from .cuda_launch import find_launches
 
     candidates = Candidates(kernel, case, problem_of(kernel, case))
     if not candidates.launch_hints or not candidates.is_native:
         return candidates
-    launch = find_launch(kernel, case, convention, candidates.can_be_probed)
-    return Candidates(kernel, case, candidates.problem, launch, guesses_launches=True)
+    found = find_launches(kernel, case, convention, candidates.can_be_probed)
+    return Candidates(kernel, case, candidates.problem, found)
 
 
 class Search(Generic[S]):
@@ -139,7 +139,7 @@ class Search(Generic[S]):
     def _as_before(self) -> Convention | None:
         """In a sweep of compiled code, what was right for the last point on this problem."""
         before = _latest.get((self.case.kernel, self.problem))
-        if not before or self.case.finds_limits or {*SCALARS} & {*before.roles.values()}:
+        if not before or not self.case.is_one_of_many or {*SCALARS} & {*before.roles.values()}:
             return None
         return replace(before, launch=self.candidates.launch_for(before))
 

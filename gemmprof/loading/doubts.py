@@ -21,7 +21,7 @@ def doubt(candidates: Candidates, convention: Convention, confirmed: bool) -> st
         return f"gemmprof checks a plain product, so {extras[0]} got None. Give it a default."
     launch_is_stated = (
         settings.block or settings.grid or kernel.spec.launch or candidates.own_launch
-    ) or candidates.found_launch
+    ) or candidates.found_launches
     if candidates.launch_hints and not (candidates.launch_hints.certain or launch_is_stated):
         return "Give its launch shape with --block and --grid."
     if guess := _guess_about_c(candidates, convention, confirmed):

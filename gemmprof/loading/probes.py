@@ -41,7 +41,7 @@ class Probes:
         def is_right(convention: Convention, M: int, N: int, K: int) -> bool:
             return attempts.outcome(convention, self.shaped(M, N, K)).right
 
-        problem, finds_limits = self._problem, attempts.case.finds_limits
+        problem, finds_limits = self._problem, not attempts.case.is_one_of_many
         if problem.M == problem.N == problem.K and not finds_limits:
             return alike[0]
         sizes = {role for role in alike[0].roles.values() if role in SIZES}

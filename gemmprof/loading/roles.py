@@ -89,7 +89,12 @@ class Reader:
     @property
     def is_certain(self) -> bool:
         """Names or code leave no doubt which array is the result and which numbers are sizes."""
-        return not self._unnamed_sizes and (len(self.arrays) < 3 or len(self._results()) == 1)
+        doubtful = self._unnamed_sizes
+        if getattr(
+            self.kernel.function, "is_native", False
+        ):  # on a square their order is no matter
+            doubtful = [name for name in doubtful if not names.may_be_size(name)]
+        return not doubtful and (len(self.arrays) < 3 or len(self._results()) == 1)
 
     def _is_array(self, argument: Parameter) -> bool | None:
         name, usage = argument.name, self.usage

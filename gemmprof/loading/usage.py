@@ -28,9 +28,9 @@ class Usage:
 
 
 def usage_of(function: Any) -> Usage:
-    if getattr(function, "is_native", False):  # any whole number that it needs may be a size
+    if getattr(function, "is_c", False):  # any whole number that it needs may be a size
         counts = {name for name, kind in function.types.items() if kind.kind == "integer"}
-        return Usage(written=function.written, counts=counts)
+        return Usage(written=getattr(function, "written", set()), counts=counts)
     found, tree = Usage(), syntax_of(function)
     if tree is None:
         return found

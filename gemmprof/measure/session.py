@@ -121,8 +121,8 @@ def finish(key: int) -> Run:
     derive(run.counters)
     if series.failed:  # one of the calls that were only counted
         return start_run(subject, subject.checked_calls.verdict)
-    if subject.case.kernel.is_native and not subject.on_host:  # so the next point may start on them
-        subject.operands.is_intact = subject.operands.damage() is None
+    if subject.case.is_one_of_many and subject.case.kernel.is_native and not subject.on_host:
+        subject.checked_calls.leave_for_the_next()
     return run
 
 

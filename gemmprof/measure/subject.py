@@ -97,15 +97,15 @@ class Subject(BoundKernel):
     def first_check(self) -> Verification:
         """Compile by calling once, and check that call's result."""
         self.activate()
-        if not self.operands.is_intact:  # its timed calls get new values in any case
+        left, self.operands.left = self.operands.left, None
+        if not left:  # its timed calls get new values in any case
             self.operands.renew()
-        self.operands.is_intact = False
         step(f"compiling and first running {self.kernel.name}", kernel=True)
         compiled = hooks.compile_seconds()
         with marked("compile"):
             wall, load = self.run()
         first_s = self.call_s = max(wall - (hooks.compile_seconds() - compiled), 1e-7)
-        verdict = self.verify(is_patient=True)
+        verdict = (left and self._as_before(*left)) or self.verify(is_patient=True)
         if not verdict.passed:
             step(f"finding why {self.kernel.name} is wrong", kernel=True)
             with contextlib.suppress(KernelError):
@@ -125,6 +125,18 @@ class Subject(BoundKernel):
         if self.on_host:
             self._find_threads(load)
         return verdict
+
+    def _as_before(self, right: Any, verdict: Verification) -> Verification | None:
+        """The verdict on an earlier kernel's result, if this one's is the same in every bit."""
+        is_plain = (self.convention.alpha, self.convention.beta) == (1, 0)
+        if not is_plain or self.convention.returns or verdict.tolerance != self.tolerance:
+            return None
+        with self.blamed():
+            is_same = (
+                self.backend.distance(self.result(), right) == 0 and not self.operands.damage()
+            )
+        self.result_dtype = right.dtype.name
+        return replace(verdict) if is_same else None
 
     def _find_threads(self, load: float) -> None:
         """Unless told otherwise, a serial kernel is measured, and compared, on one thread."""

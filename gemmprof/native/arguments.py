@@ -158,7 +158,7 @@ def _matrix(name: str, target: CType) -> Passed | None:
         if target.count not in (None, matrix.pitch):
             raise InputError(
                 f"{name} is declared with rows of {target.count:,} elements.",
-                f"Choose that size, as with --N {target.count}.",
+                f"Choose sizes that fit, as with --N {target.count} for a square.",
             )
         is_of_rows = target.kind == "pointer"
         return ctypes.c_void_p(

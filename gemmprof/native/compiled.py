@@ -3,6 +3,7 @@
 import contextlib
 import copy
 import ctypes
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import cache, cached_property
@@ -14,8 +15,9 @@ import msgspec
 
 from ..backends.base import Binding, Call
 from ..backends.stack import FLOATS, Types
-from ..core.errors import InputError, KernelError
+from ..core.errors import CompileError, InputError
 from ..core.kernel import Params
+from ..core.reference import C_HEADERS
 from ..core.run import Build
 from ..csyntax.sites import Site
 from ..csyntax.values import Scope
@@ -25,6 +27,8 @@ from .compilers import compiler_for
 from .debug_info import CType, type_of
 from .function import NativeFunction, caller, open_library
 from .recipe import ADDRESS, Recipe
+
+_LOST_HEADER = re.compile(r"No such file|file not found")
 
 
 @cache
@@ -67,24 +71,31 @@ class CompiledFunction(NativeFunction):
                 self.recipe = replace(self.recipe, is_reduced=is_reduced)
                 try:
                     return dtype, self.build_with(self.parameters.values({}, dtype))
-                except KernelError as error:
+                except CompileError as error:
                     errors.append(error)
-        # What is left of the file has the errors that matter, unless they stem from a lost header.
-        raise errors[0] if "No such file" in errors[0].cause or not errors[1:] else errors[1]
+        # What is left of the file has the errors that matter. They may stem from a lost header.
+        whole, left = errors[0], errors[0 if settings.whole_file else 1]
+        lost = [line for line in whole.cause.splitlines() if _LOST_HEADER.search(line)]
+        title, *lines = left.cause.splitlines()
+        raise CompileError(
+            "\n".join([title, *(one for one in lost if one not in lines), *lines]), left.remedy
+        )
 
     def _signature(self, built: Built) -> CType:
         pointer = signature_in(built)
         if not (pointer and pointer.kind == "pointer" and pointer.target):
             raise InputError(
-                f"{self.function.full_name} is a method, which needs an object.",
-                "Name a free or static function.",
+                f"The types of {self.name} are not in the debug information of its build.",
+                "Leave out flags that strip it or put it elsewhere.",
             )
         return pointer.target
 
     def _names(self, built: Built) -> list[str]:
         count = len(self.signature.members)
         for one in (self.function, *self.code.named(self.function.full_name)):
-            if len(listed := [argument.name for argument in one.arguments]) == count:
+            listed = [argument.name for argument in one.arguments]
+            is_plain = not any(re.search(r"\w\s*\(\s*\w", arg.source) for arg in one.arguments)
+            if is_plain and len(set(listed)) == len(listed) == count:
                 return listed
         compiled = type_of(built.library, self.name)  # a macro hides its arguments
         listed = [member.name for member in compiled.members] if compiled else []
@@ -125,9 +136,14 @@ class CompiledFunction(NativeFunction):
 
     @property
     def loaded(self) -> str | None:
-        if not self.recipe.is_reduced:
-            return None
-        return f"with only what {self.name} needs of its files, since they do not build whole"
+        ways = []
+        if self.file != self.function.file and Path(self.function.file).suffix in C_HEADERS:
+            ways.append(f"through {Path(self.file).name}")
+        if self.recipe.is_reduced:
+            ways.append(
+                f"with only what {self.name} needs of its files, since they do not build whole"
+            )
+        return ", ".join(ways) or None
 
     def values(self, binding: Binding) -> dict[str, Any]:
         return self.parameters.values(binding.keywords, binding.problem.format.storage)

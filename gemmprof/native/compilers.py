@@ -37,6 +37,11 @@ class Compiler:
 
 
 def compiler_for(language: str) -> Compiler:
+    return _compiler_for(language, *map(os.environ.get, ("CC", "CXX", "PATH", "GEMMPROF_NVCC")))
+
+
+@cache
+def _compiler_for(language: str, *environment: str | None) -> Compiler:
     if language == CUDA:
         if not (copies := find_all("nvcc")):
             raise UnavailableError(

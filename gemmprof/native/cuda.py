@@ -20,7 +20,7 @@ from .function import open_library
 from .recipe import Recipe
 
 _UPLOADS = {"cudaMemcpyHostToDevice", "cublasSetMatrix", "cublasSetVector", "device_vector"}
-_ALLOCATIONS = {"cudaMalloc", "cudaMallocPitch", "cudaMallocAsync", "device_vector"}
+_DOWNLOADS = {"cudaMemcpyDeviceToHost", "cublasGetMatrix", "cublasGetVector", "device_vector"}
 
 
 class CudaFunction(CompiledFunction):
@@ -33,7 +33,7 @@ class CudaFunction(CompiledFunction):
         self.uses_gpu = any(one.is_kernel for one in functions) or any(
             word.startswith(("cuda", "cublas", "cutlass", "thrust")) for word in recipe.needed
         )
-        makes_own_transfers = _UPLOADS & recipe.needed and _ALLOCATIONS & recipe.needed
+        makes_own_transfers = _UPLOADS & recipe.needed and _DOWNLOADS & recipe.needed
         self.stack = "cupy" if self.uses_gpu and not makes_own_transfers else "c"
         super().__init__(recipe, sites)
 

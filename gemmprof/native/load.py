@@ -1,10 +1,14 @@
 """From a file and a name to a compiled function."""
 
+import contextlib
+import re
+from itertools import islice
 from pathlib import Path
 
-from ..core.errors import InputError, KernelError, unknown
+from ..core.errors import CompileError, InputError, KernelError, unknown
 from ..core.reference import is_library
 from ..core.settings import Settings
+from ..csyntax import tree
 from ..csyntax.code import Code, Target, is_like_a_product
 from ..csyntax.functions import Function
 from ..csyntax.parameters import C_TYPES, Parameters
@@ -18,6 +22,8 @@ from .library import LibraryFunction
 from .recipe import Recipe
 from .sources import Sources
 
+MOST_INCLUDERS = 2
+
 
 def load_native(path: str, name: str | None, settings: Settings) -> NativeFunction:
     if settings.boundscheck:
@@ -28,18 +34,34 @@ def load_native(path: str, name: str | None, settings: Settings) -> NativeFuncti
     if is_library(path):
         return LibraryFunction(Path(path), name, settings)
     recipe, sites = recipe_for(path, name, settings)
+    try:
+        return _built(recipe, sites)
+    except CompileError:
+        # A header may count on what the file that includes it has defined.
+        function = recipe.parameters.function
+        for other in islice(recipe.sources.includers(), MOST_INCLUDERS):
+            with contextlib.suppress(CompileError, InputError):
+                return _built(*recipe_for(other.path, name or function.full_name, settings, path))
+        raise
+
+
+def _built(recipe: Recipe, sites: list[Site]) -> CompiledFunction:
     if recipe.language != CUDA:
         return CompiledFunction(recipe, sites)
     return (CudaKernel if recipe.parameters.function.is_kernel else CudaFunction)(recipe, sites)
 
 
-def recipe_for(path: str, name: str | None, settings: Settings) -> tuple[Recipe, list[Site]]:
+def recipe_for(
+    path: str, name: str | None, settings: Settings, defined_in: str | None = None
+) -> tuple[Recipe, list[Site]]:
     """Nothing is compiled."""
     flags = Flags.of(settings.cc_flags)
     sources = Sources(path, flags)
     target = Target.of(name) if name else Target(_only_product(sources.code).full_name)
     sources.complete(target.name.rpartition("::")[2])
     function, overload = _definition(sources.code, target, settings)
+    if defined_in not in (None, function.file):
+        raise InputError(f"{sources.code.title} has another {function.name}.")
     sites = sources.sites(function) if function.is_kernel or function.template else []
     parameters = Parameters(
         sources.code, function, target.values, flags.defines, settings.params, sites
@@ -82,10 +104,26 @@ def _definition(code: Code, target: Target, settings: Settings) -> tuple[Functio
             f"{function.name} is a __device__ function, which cannot be launched.",
             "Name the __global__ function that calls it.",
         )
+    if _needs_an_object(code, function):
+        raise InputError(
+            f"{function.full_name} is a method, which needs an object.",
+            "Name a free or static function.",
+        )
     # Two definitions of which only one is compiled, by an #if, are no overloads.
     is_plain = not (function.template or function.is_conditional or function.is_method)
     is_overloaded = is_plain and len({repr(one.arguments) for one in every}) > 1
     return function, ", ".join(one.source for one in function.arguments) if is_overloaded else ""
+
+
+def _needs_an_object(code: Code, function: Function) -> bool:
+    *scopes, name = function.full_name.split("::")
+    classes = [
+        tree.text(item.node)
+        for scope in scopes[-1:]
+        for item in code.items.get(scope, ())
+        if item.node.type.endswith("_specifier")
+    ]
+    return any(not re.search(rf"\bstatic\b[^;{{}}]*\b{name}\s*\(", text) for text in classes)
 
 
 def _not_found(code: Code, name: str) -> Exception:

@@ -20,7 +20,18 @@ from .flags import Flags
 LARGEST_SOURCE = 1 << 20
 MOST_FILES = 2000
 FOLDERS_ABOVE = 4
-USUAL_FOLDERS = ("", "include", "inc", "src", "common", "Common", "lib", "utils", "util")
+USUAL_FOLDERS = (
+    "",
+    "include",
+    "inc",
+    "src",
+    "common",
+    "Common",
+    "lib",
+    "utils",
+    "util",
+    "utilities",
+)
 SYSTEM = ("/usr/include/", "/usr/local/", "/usr/lib/")
 
 
@@ -109,23 +120,30 @@ class Sources:
         """Where its file calls it; failing that, the files beside or above it that include it."""
         if own := list(sites(function, [self.code])):
             return own
-        folder, codes = Path(self.path).parent, []
-        for file in _files_with(function.name, [folder, folder.parent], C_SOURCES + C_HEADERS):
+        return list(sites(function, [one.code for one in self.includers(function.name)]))
+
+    def includers(self, word: str = "") -> Iterator["Sources"]:
+        """The files beside it, and up to two folders above, that include it and have that word."""
+        folders = list(itertools.islice(_folders_above(Path(self.path)), 3))
+        for file in _files_with(word or Path(self.path).name, folders, C_SOURCES + C_HEADERS):
             with contextlib.suppress(InputError):
-                caller = Sources(file.path, self._flags)
-                codes += [caller.code] if function.file in list(caller.files)[1:] else []
-        return list(sites(function, codes))
+                if self.path in list((other := Sources(file.path, self._flags)).files)[1:]:
+                    yield other
 
 
-def _folders_near(path: Path) -> Iterator[str]:
-    """Up to the root of its repository."""
+def _folders_above(path: Path) -> Iterator[Path]:
+    """Its own first, and up to the root of its repository."""
     for folder in itertools.islice(path.parents, FOLDERS_ABOVE):
         if folder != path.parent and folder in (Path.home(), Path(folder.anchor)):
             return
-        for name in USUAL_FOLDERS:
-            yield from (str(folder / name), str(folder / name / "include"))
+        yield folder
         if (folder / ".git").exists():
             return
+
+
+def _folders_near(path: Path) -> Iterator[str]:
+    for folder, name in itertools.product(_folders_above(path), USUAL_FOLDERS):
+        yield from (str(folder / name), str(folder / name / "include"))
 
 
 def _files_with(word: str, folders: list[Path], suffixes: tuple[str, ...]) -> Iterator[File]:

@@ -100,7 +100,7 @@ class Runner:
         self._builder.wait()
 
     def _measure(self, point: Point, worker: Worker, device: int, again: bool = True) -> Run:
-        case = replace(point.case.but(device=device), finds_limits=False)
+        case = replace(point.case.but(device=device), is_one_of_many=True)
         try:
             run = measure(case, worker)
         except GemmprofError as error:

@@ -19,6 +19,7 @@ def perf(fixtures):
     ("name", "flags", "said"),
     [
         ("launched.cu:dynamic", "--block 16,16 --grid 24,16 --dynamic-shared 2048", "line 28"),
+        ("launched.cu:plain", "--block 32,32 --grid 12,8", "by trial"),
         ("bare.cuh:by_columns<32,16,4>", "--layout F --block 128 --grid 8,24", "multiples of 32"),
         ("bare.cuh:numbered_tiles", "--block 128 --grid 768 --dynamic-shared 512", "by trial"),
         ("bare.cuh:strided", "--block 16,16 --grid 16,24", "by trial"),
@@ -49,6 +50,12 @@ def test_faults_are_not_excused(perf):
     assert "without its first term" in perf("bare.cuh:short_sum").verification.detail
     with pytest.raises(gemmprof.KernelError, match="refused the launch shape"):
         perf("launched.cu:too_many_threads")
+
+
+def test_a_wrong_setting_after_a_right_one_is_found(root):
+    kernel = f"{root}/examples/stacks/tiles.cu:tiles"
+    study = gemmprof.sweep(kernel, N=256, params={"ROWS": [4, 2, 8]}, grid=(4, 4), reps=2)
+    assert [run.status for run in study.runs] == ["ok", "wrong", "ok"]
 
 
 def test_each_setting_gets_its_own_launch(fixtures):

@@ -177,3 +177,26 @@ def test_opencl_local_arguments(measure, native):
     assert run.gflops and "--block 4,4 --grid 11,11 --dynamic-shared 64" in run.convention.flags
     with pytest.raises(KernelError, match="START"):
         measure(native / "local.cl", 44)
+
+
+def test_a_header_is_built_through_the_file_that_includes_it(measure):
+    Path("kernels").mkdir()
+    loop = LOOP.replace("SCALE", "(SCALE + *spare)")
+    Path("kernels/mm.h").write_text(f"float spare[2 * 4] __attribute__((aligned(64)));\n{loop}")
+    Path("demo.c").write_text('#include <lost.h>\n#define SCALE 1.0f\n#include "kernels/mm.h"\n')
+    run = measure(f"{Path.cwd()}/kernels/mm.h", 16)
+    assert run.gflops and run.convention.loaded.startswith("through demo.c, with only what")
+
+
+def test_arguments_behind_macros_and_methods(measure):
+    Path("hidden.cpp").write_text(
+        "#define GRID(name, rows, columns) name[rows][columns]\n"
+        "void mm(float GRID(C, 8, 8), float GRID(A, 8, 8), float GRID(B, 8, 8)) {\n"
+        "  for (int i = 0; i < 512; i++)\n"
+        "    C[i / 64][i % 8] += A[i / 64][i / 8 % 8] * B[i / 8 % 8][i % 8];\n"
+        "}\nstruct Product { void run(float *A, float *B, float *C); };\n"
+        "void Product::run(float *A, float *B, float *C) {}\n"
+    )
+    assert measure(f"{Path.cwd()}/hidden.cpp:mm", 8).convention.flags == "--args C,A,B"
+    with pytest.raises(InputError, match="is a method"):
+        measure(f"{Path.cwd()}/hidden.cpp:Product::run", 8)

@@ -47,7 +47,7 @@ _SHARED: dict[str, Any] = {"types": _types, "launch_hints": _launch_hints, "raw_
 C = Stack(
     "c_host:CHost",
     arrays="pointers",
-    dtypes=(*FLOATS, "float16"),
+    dtypes=(*FLOATS, "float16", "bfloat16"),
     owns=lambda function: _is_native(function, "c"),
     own_threads=True,
     has_lines=True,
