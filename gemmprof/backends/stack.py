@@ -63,6 +63,7 @@ class Stack(NamedTuple):
 
     # Loading.
     mention: bytes = b""  # a file that is for it has this word
+    builds_cuda: bool = False  # it has its own way to build a .cu file
     starts_first: bool = False  # its backend must run before such a file loads
     hooks: str | None = None  # the module of `compiler` that is installed before one loads
 

@@ -3,7 +3,8 @@
 The size of an error cannot tell them apart: at K=4096 a dropped term costs as much as float16 sums.
 """
 
-from dataclasses import dataclass
+import math
+from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
@@ -14,6 +15,7 @@ from ..core.run import Verification
 from .bound import BoundKernel
 from .operands import Fill
 
+LARGEST_SUM = 8  # of K terms of ±1, in units of √K
 LARGEST_ERROR = 1.5  # over the size of a typical element; bfloat16 sums come near it
 # A sum that is kept in the format loses the ones that are added to a term of this size.
 SWAMPING = {"bfloat16": 2**10, "float16": 2**14, "float32": 2**28}
@@ -47,6 +49,28 @@ def precision_loss(kernel: BoundKernel, verdict: Verification) -> Loss | None:
             accumulator, f"{text}: it sums in {accumulator}. If that is meant, pass {flag}."
         )
     return Loss(None, f"{text}.")
+
+
+def wrong_on_whole_numbers(kernel: BoundKernel) -> Verification | None:
+    """Narrow sums get a tolerance in which a whole term could hide. On ±1 they do not round.
+
+    The kernel is left as after a call on the usual values.
+    """
+    number, sums = kernel.problem.format, FORMATS[kernel.accumulate or "float64"]
+    is_narrow = sums.eps > number.accumulator_eps and not number.weight_bits
+    fits = LARGEST_SUM * math.sqrt(kernel.problem.K) * max(sums.eps, number.eps) <= 2
+    if not (is_narrow and fits):
+        return None
+    kernel.operands.renew(_ones)
+    kernel.operands.result_size = 1
+    kernel.run()
+    verdict = kernel.verify()
+    kernel.operands.renew()
+    kernel.run()
+    is_scaled = (kernel.convention.alpha, kernel.convention.beta) != (1, 0)
+    if verdict.passed or is_scaled:  # alpha and beta bring in values that do round
+        return None
+    return replace(verdict, detail=f"On operands of ±1, where nothing rounds: {verdict.detail}")
 
 
 def why_all_zero(kernel: BoundKernel) -> str:

@@ -12,7 +12,10 @@ from . import tree
 from .files import Constant, File, Item
 from .functions import Function
 
-_TARGET = re.compile(r"\s*(?:::)?((?:\w+::)*\w+)\s*(?:<([\w\s,:()+*/<>-]*)>)?\s*", re.A)
+_VALUES = r"[\w\s,:()+*/<>-]*"
+_TARGET = re.compile(
+    rf"\s*(?:::)?((?:\w+::)*\w+)(?:(<[\w\s,+*/-]*>)(::\w+))?\s*(?:<({_VALUES})>)?\s*", re.A
+)
 
 
 class Target(NamedTuple):
@@ -20,15 +23,16 @@ class Target(NamedTuple):
 
     name: str
     values: tuple[str, ...] = ()
+    owner: str = ""  # the values of its class, as in Tiles<64>::run
 
     @classmethod
     def of(cls, text: str) -> "Target":
         found = _TARGET.fullmatch(text.strip("'\""))
-        call = found and tree.expression(f"f<{found[2] or ''}>()")
+        call = found and tree.expression(f"f<{found[4] or ''}>()")
         if not (found and call):
             raise InputError(f"'{text}' does not name a function.", "Write f, ns::f or 'f<32, 8>'.")
         _, values = tree.called_name(call.child_by_field_name("function"))
-        return cls(found[1], tuple(map(tree.text, values)))
+        return cls(found[1] + (found[3] or ""), tuple(map(tree.text, values)), found[2] or "")
 
 
 class Code:

@@ -33,8 +33,13 @@ class Parameters:
         defines: Mapping[str, str] | None = None,
         given: Params | None = None,
         sites: Sequence[Site] = (),
+        owner: str = "",
     ) -> None:
-        """`template` has the values in the kernel's name, and `defines` those of -D."""
+        """`template` has the values in the kernel's name, and `defines` those of -D.
+
+        `owner` has those of the class template whose static member it is, as in `<64, 8>`.
+        """
+        self._owner = owner
         self.code, self.function, self._sites = code, function, sites
         self._defines, self._given = dict(defines or {}), dict(given or {})
         self._needed = code.needs_of(function)
@@ -153,7 +158,11 @@ class Parameters:
 
     def fixed_sizes(self) -> dict[str, int]:
         """Large numbers that it reads and that look like sizes, but cannot follow the problem."""
-        values = {name: Scope(self.code).whole(name) for name in self._needed - {*self.sizes}}
+        given = {name: self._given_for(name) for name in self.numbers}
+        scope = Scope(
+            self.code, {name: value for name, value in given.items() if value is not None}
+        )
+        values = {name: scope.whole(name) for name in self._needed - {*self.sizes}}
         return {
             name: value
             for name, value in sorted(values.items())
@@ -188,7 +197,8 @@ class Parameters:
     def instance(self, values: Mapping[str, Any]) -> str:
         """The function's name, with its template's values."""
         listed = ", ".join(_in_c(values[one.name]) for one in self.function.template)
-        return self.function.full_name + (f"<{listed}>" if listed else "")
+        scope, colons, name = self.function.full_name.rpartition("::")
+        return f"{scope}{self._owner}{colons}{name}" + (f"<{listed}>" if listed else "")
 
     def edits(self, values: Mapping[str, Any]) -> dict[str, str]:
         """The constants that differ from the file's."""

@@ -78,6 +78,14 @@ class ThreadUse:
         return "wmma" in self._needed or "mma.sync" in self._source
 
     @property
+    def reads_third_axis(self) -> bool:
+        return any((found[2] or found[4]) in "z2" for found in _INDEX.finditer(self._source))
+
+    @property
+    def reads_block_size(self) -> bool:
+        return "blockDim" in self._needed
+
+    @property
     def reads_grid_size(self) -> bool:
         return bool({"gridDim", "get_global_size", "get_num_groups"} & self._needed)
 

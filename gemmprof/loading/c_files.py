@@ -24,7 +24,12 @@ _loaded: dict[object, Any] = {}
 def load_c(reference: KernelRef, settings: Settings) -> Any:
     """The same object for all settings that it can be called with."""
     chosen = [getattr(settings, name) for name in (*_BUILDING, "dtype", "args", "device")]
-    key = (reference, *chosen, settings.backend == "pycuda", *sorted(settings.params))
+    key = (
+        reference,
+        *chosen,
+        backends.stack(settings.backend).builds_cuda,
+        *sorted(settings.params),
+    )
     if key not in _loaded:
         watch.start(reference.folder)
         with watch.paused():
@@ -36,7 +41,7 @@ def load_c(reference: KernelRef, settings: Settings) -> Any:
 
 def _load(reference: KernelRef, settings: Settings) -> Any:
     path = reference.path or ""
-    if not reference.is_native or settings.backend == "pycuda":
+    if not reference.is_native or backends.stack(settings.backend).builds_cuda:
         return _as_text(reference, settings)
     try:
         function: Any = load_native(path, reference.function, settings)

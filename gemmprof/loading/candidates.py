@@ -111,7 +111,7 @@ class Candidates:
         if not hints or hints.others is not None:
             return launch if problem.M != problem.N else None
         rule = launch or default_launch(self.case.settings.block or hints.block or DEFAULT_BLOCK)
-        return rule.grid(problem), rule.block
+        return rule.grid(problem), rule.block, rule.shared_bytes
 
     @cached_property
     def usual(self) -> Convention | None:
@@ -305,9 +305,10 @@ class Candidates:
     def _no_way(self) -> InputError:
         name, arguments = self.kernel.name, self.kernel.positional
         if lacking := self.without_a_value:
+            flags = " ".join(f"--param {one}=VALUE" for one in lacking)
             return InputError(
                 f"{name} has an argument '{lacking[0]}' with no default.",
-                f"Pass --param {lacking[0]}=VALUE. Or: {args_remedy(self.kernel)}",
+                f"Pass {flags}. Or: {args_remedy(self.kernel)}",
             )
         listed = ", ".join(p.name for p in arguments if p.default is not OMITTED)
         if self.is_native and len(self.reader.arrays) < 3:

@@ -1,12 +1,13 @@
 """Find the launch of a bare CUDA kernel: the file's own, or else one that trials bear out."""
 
+import contextlib
 import math
 from collections.abc import Iterator
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
 from ..backends.base import Binding
-from ..backends.launch import DEFAULT_BLOCK, MOST_THREADS
+from ..backends.launch import DEFAULT_BLOCK, MOST_THREADS, check_launch
 from ..core.convention import Convention, Launch
 from ..core.errors import InputError, KernelError
 from ..core.kernel import Dims, Kernel
@@ -27,6 +28,7 @@ MOST_FATAL = 6
 # Too few threads leave holes. Too many may overrun shared memory, and so end the worker.
 ROWS_OF_THREADS = ((32,), (64,), (128,), (256,), (512,), (1024,))
 RECTANGLES = (DEFAULT_BLOCK, (8, 8), (32, 32), (32, 8), (32, 4), (64, 4), (16, 8), (32, 16))
+USUAL_ROW = (256,)
 OF_WARPS = ((128, 4), (64, 4), (32, 4))
 
 
@@ -60,14 +62,19 @@ def find_launches(
     """For a row-major C, the likeliest first. There are none if neither code nor trials tell."""
     stated = stated_launch(bind(kernel, case, convention))
     is_whole = stated and (case.settings.grid or not stated.covers)
+    trials = None
     if can_try and not case.settings.grid:
         steps.step(f"finding the launch shape of {kernel.name}", kernel=True)
-        try:
-            if found := _Trials(kernel, case, convention).run(stated):
+        with contextlib.suppress(InputError):  # it takes no problem of that size
+            if found := (trials := _Trials(kernel, case, convention)).run(stated):
                 return found
-        except InputError:  # it takes no problem of that size
-            pass
-    return [stated] if stated and is_whole else []
+    if stated:
+        check_launch((1,), stated.block)
+    if stated and is_whole:
+        return [stated]
+    if trials and not (case.settings.block or kernel.function.launch_hints({}).certain):
+        raise trials.failure()
+    return []
 
 
 class _Trials:
@@ -75,6 +82,7 @@ class _Trials:
         from ..native.footprint import SIDE, Scratch
 
         self.case, self.side = case, SIDE
+        self.outcomes: dict[Dims, str] = {}  # by block, what its last trial showed
         self.function: CudaKernel = kernel.function
         square = replace(case.but(M=SIDE, K=SIDE, batch=1, op=None), N=SIDE)
         plain = replace(convention, layout={}, transpose=(), alpha=1.0, beta=0.0, launch=None)
@@ -108,12 +116,27 @@ class _Trials:
         shared = self.shared if is_open else shared
         is_from_the_site = launch.site is not None and not is_open
         launch = launch if is_from_the_site else replace(launch, shared_bytes=shared or None)
+        if is_open:  # it may hold a whole row, and so need more on a larger problem
+            problem = self.case.problem()
+            more = self.shared * -(-max(problem.M, problem.N, problem.K) // self.side)
+            sizes = dict.fromkeys([self.shared, min(more, self.scratch.most_shared_bytes)])
+            return [replace(launch, shared_bytes=size) for size in sizes]
         if launch.covers or len(grid) != 2 or any(self.side % blocks for blocks in grid):
             return [launch]
         # A program that only ever tried multiples of its tile, or squares, may round its grid down
         # or have its axes the wrong way round, although the kernel is right.
         tile = tuple(self.side // blocks for blocks in grid)
         return [launch, *(replace(launch, covers=axes, tile=tile) for axes in EXACT)]
+
+    def failure(self) -> InputError:
+        """It may be wrong, or we may not have found its launch."""
+        tried = [f"  --block {','.join(map(str, k))}: {what}" for k, what in self.outcomes.items()]
+        third = " It reads a third axis, which trials leave at 1." * self.use.reads_third_axis
+        cause = f"No launch of {self.binding.kernel.name} gave the product at N={self.side}. Tried:"
+        return InputError(
+            "\n".join([cause, *tried]),
+            f"Give its launch with --block and --grid, or name a function that launches it.{third}",
+        )
 
     def _blocks(self, stated: Launch | None) -> Iterator[Dims]:
         blocks = [stated.block] if stated else []
@@ -122,7 +145,8 @@ class _Trials:
         yield from (one for one in dict.fromkeys(blocks) if math.prod(one) <= MOST_THREADS)
 
     def _rows(self) -> list[Dims]:
-        return [*((count,) for count in self.use.stated_threads), *ROWS_OF_THREADS]
+        usual = [USUAL_ROW] if self.use.reads_block_size else []  # then one warp may do, but slowly
+        return [*((count,) for count in self.use.stated_threads), *usual, *ROWS_OF_THREADS]
 
     def _rectangles(self) -> list[Dims]:
         numbers = sorted({n for n in self.binding.params.values() if type(n) is int and n > 1})
@@ -175,15 +199,25 @@ class _Trials:
     def _footprint(self, grid: Dims, block: Dims) -> "Footprint | None":
         """None also if it fails. A launch that ends the worker is not made again."""
         key, fatal = OF_A_LAUNCH + digest([grid, block, self.shared]), self.case.fatal_attempts
+        if key in fatal:
+            self.outcomes[block] = fatal[key][0].splitlines()[0]
         if key in fatal or sum(one.startswith(OF_A_LAUNCH) for one in fatal) >= MOST_FATAL:
             return None
         steps.attempt(key)
         try:
             with blaming(self.binding.kernel.name, self.backend), unheard():
                 found = self.scratch.footprint(grid, block, self.shared)
-        except KernelError:
+            self.outcomes[block] = _in_words(grid, found)
+        except KernelError as error:
             if is_spoilt(self.backend):
                 raise
-            found = None
+            found, self.outcomes[block] = None, error.cause.splitlines()[0]
         steps.attempt(None)
         return found
+
+
+def _in_words(grid: Dims, found: "Footprint | None") -> str:
+    if not found:
+        return f"A grid of {grid} filled no whole rectangle of C."
+    values = "right" if found.is_right else "wrong"
+    return f"A grid of {grid} filled {found.rows} by {found.columns} elements with {values} values."

@@ -10,6 +10,7 @@ from ..backends.launch import launch_shape, local_bytes
 from ..core import names
 from ..core.convention import NO_ROLE, OPERANDS, SCALARS, SIZES, Convention, layout_text
 from ..core.kernel import Dims, Kernel
+from ..core.problem import Problem
 from .recognition import uses_a_device
 from .script import what_was_run
 
@@ -52,6 +53,17 @@ def limits_of(convention: Convention) -> str | None:
     return None
 
 
+def why_it_may_fail(convention: Convention, problem: Problem) -> str | None:
+    """Its limits, unless the problem keeps to them."""
+    sizes = {problem.M, problem.N, problem.K}
+    is_outside = (convention.square and len(sizes) > 1) or convention.some_sizes_only
+    if is_outside or any(size % (convention.multiple_of or 1) for size in sizes):
+        return limits_of(convention)
+    if limits_of(convention):
+        return "It was right in a small trial, so look for a race or for a buffer of fixed size."
+    return None
+
+
 def _listed(items: list[str], singular: str, plural: str) -> str:
     joined = " and ".join([", ".join(items[:-1]), items[-1]] if items[1:] else items)
     return f"{joined} {plural if items[1:] else singular}"
@@ -72,10 +84,14 @@ def _origin(binding: Binding) -> str:
     function, launch = binding.kernel.function, binding.convention.launch
     if not (launch and getattr(function, "is_native", False)) or binding.settings.grid:
         return ""
-    if launch.site is None or launch.covers:
+    if launch.site is None:
         return ", as found by trial"
     site = function.sites[launch.site]
-    return f", as on line {site.line} of {Path(site.caller.file).name}"
+    place = f"line {site.line} of {Path(site.caller.file).name}"
+    if not launch.covers:
+        return f", as on {place}"
+    has_a_grid = function.own_launch(launch.site, binding).grid
+    return ", as found by trial" + (f": the launch on {place} fails here" if has_a_grid else "")
 
 
 def _notes(binding: Binding, is_builtin: bool) -> list[str]:

@@ -32,7 +32,7 @@ from ..core.settings import Case
 from ..worker.blame import blaming
 from .attempts import Attempts, Outcome, S, Shape
 from .candidates import Candidates
-from .describe import limits_of
+from .describe import why_it_may_fail
 from .doubts import doubt
 from .hints import flag_that_would_help, list_of_attempts
 from .prepare import bind, likeliest, load_case, problem_of
@@ -63,7 +63,8 @@ def discover(case: Case, make: Callable[[Binding], S]) -> tuple[S, Verification]
         verdict = subject.first_check()
         subject.settle(binding.convention)
         if not verdict.passed:
-            verdict.detail = " ".join(filter(None, [verdict.detail, limits_of(binding.convention)]))
+            why = why_it_may_fail(binding.convention, binding.problem)
+            verdict.detail = " ".join(filter(None, [verdict.detail, why]))
         return subject, verdict
     first_error = None
     while True:
@@ -358,12 +359,14 @@ class Search(Generic[S]):
         if not (hint or outcome.inaccurate) and (
             remedy := doubt(self.candidates, best, bool(confirmed))
         ):
-            limits = "".join(f"{line}\n" for line in filter(None, [limits_of(best)]))
+            limits = "".join(
+                f"{line}\n" for line in filter(None, [why_it_may_fail(best, self.problem)])
+            )
             raise InputError(f"No way to call {name} gave the product.\n{tried}", limits + remedy)
         if confirmed and not hint and not self.attempts.came_first(best):
             # It may have kept something from the small problems, which would be our doing.
             raise self._afresh_with(best)
-        notes = list(filter(None, [hint or limits_of(best)]))
+        notes = list(filter(None, [hint or why_it_may_fail(best, self.problem)]))
         if outcome.error:
             if not (confirmed or hint):
                 notes += [tried, other_ways_remedy(bool(self.candidates.launch_hints))]

@@ -15,7 +15,7 @@ from ..checking.bound import BoundKernel
 from ..checking.calls import CheckedCalls
 from ..checking.mismatch import ALL_ZERO
 from ..checking.operands import Operands
-from ..checking.rounding import Loss, precision_loss, why_all_zero
+from ..checking.rounding import Loss, precision_loss, why_all_zero, wrong_on_whole_numbers
 from ..compiler import hooks
 from ..core.convention import Convention
 from ..core.errors import KernelError
@@ -115,6 +115,8 @@ class Subject(BoundKernel):
                     self.loss = precision_loss(self, verdict)
             verdict.detail = f"{verdict.detail} {self.loss.text}" if self.loss else verdict.detail
             return verdict
+        if inexact := wrong_on_whole_numbers(self):
+            return inexact
         self.checked_calls = CheckedCalls(self, verdict)
         if self.backend.compiles_unseen or self.call_s < 0.2:  # the first call pays for start-up
             step(f"warming up {self.kernel.name}", kernel=True)

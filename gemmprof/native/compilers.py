@@ -43,6 +43,10 @@ def compiler_for(language: str) -> Compiler:
 @cache
 def _compiler_for(language: str, *environment: str | None) -> Compiler:
     if language == CUDA:
+        if (named := os.environ.get("GEMMPROF_NVCC")) and not find_all("nvcc"):
+            raise UnavailableError(
+                f"GEMMPROF_NVCC is {named}, which was not found.", "Correct it, or unset it."
+            )
         if not (copies := find_all("nvcc")):
             raise UnavailableError(
                 "CUDA C++ needs nvcc, which was not found.", install_hint("cuda13")

@@ -64,7 +64,7 @@ def recipe_for(
         raise InputError(f"{sources.code.title} has another {function.name}.")
     sites = sources.sites(function) if function.is_kernel or function.template else []
     parameters = Parameters(
-        sources.code, function, target.values, flags.defines, settings.params, sites
+        sources.code, function, target.values, flags.defines, settings.params, sites, target.owner
     )
     return Recipe(sources, parameters, flags, settings, overload), sites
 

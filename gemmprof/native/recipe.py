@@ -177,7 +177,8 @@ class Recipe:
 
 def _own_flags(compiler: Compiler) -> list[str]:
     if compiler.family == "nvcc":
-        return ["-w", "--keep", "-Xptxas=-v", f"-Xcompiler={','.join(_FOR_A_LIBRARY)}"]
+        allowed = ["--expt-relaxed-constexpr", "--extended-lambda"]
+        return ["-w", "--keep", "-Xptxas=-v", *allowed, f"-Xcompiler={','.join(_FOR_A_LIBRARY)}"]
     whole_types = ["-fstandalone-debug"] if compiler.family == "clang" else []
     # With DWARF 5, addr2line 2.40 takes the lines of an included file for those of its includer.
     return ["-w", "-gdwarf-4", *_FOR_A_LIBRARY, "-fno-semantic-interposition", *whole_types]

@@ -117,18 +117,24 @@ class Sources:
         return found[0] if len(found) == 1 else None
 
     def sites(self, function: Function) -> list[Site]:
-        """Where its file calls it; failing that, the files beside or above it that include it."""
+        """Where its file calls it; failing that, the files beside or above it."""
         if own := list(sites(function, [self.code])):
             return own
-        return list(sites(function, [one.code for one in self.includers(function.name)]))
+        codes = [one.code for one in self._neighbours(function.name)]
+        # One that defines a namesake calls that.
+        mine = [c for c in codes if {one.file for one in c.named(function.name)} <= {function.file}]
+        return list(sites(function, mine))
 
-    def includers(self, word: str = "") -> Iterator["Sources"]:
-        """The files beside it, and up to two folders above, that include it and have that word."""
+    def includers(self) -> Iterator["Sources"]:
+        return (one for one in self._neighbours(Path(self.path).name) if self.path in one.files)
+
+    def _neighbours(self, word: str) -> Iterator["Sources"]:
+        """The other files with that word, beside it and up to two folders above."""
         folders = list(itertools.islice(_folders_above(Path(self.path)), 3))
-        for file in _files_with(word or Path(self.path).name, folders, C_SOURCES + C_HEADERS):
+        for file in _files_with(word, folders, C_SOURCES + C_HEADERS):
             with contextlib.suppress(InputError):
-                if self.path in list((other := Sources(file.path, self._flags)).files)[1:]:
-                    yield other
+                if file.path != self.path:
+                    yield Sources(file.path, self._flags)
 
 
 def _folders_above(path: Path) -> Iterator[Path]:

@@ -19,7 +19,7 @@ def perf(fixtures):
     ("name", "flags", "said"),
     [
         ("launched.cu:dynamic", "--block 16,16 --grid 24,16 --dynamic-shared 2048", "line 28"),
-        ("launched.cu:plain", "--block 32,32 --grid 12,8", "by trial"),
+        ("launched.cu:plain", "--block 32,32 --grid 12,8", "launched.cu fails here"),
         ("bare.cuh:by_columns<32,16,4>", "--layout F --block 128 --grid 8,24", "multiples of 32"),
         ("bare.cuh:numbered_tiles", "--block 128 --grid 768 --dynamic-shared 512", "by trial"),
         ("bare.cuh:strided", "--block 16,16 --grid 16,24", "by trial"),
@@ -50,6 +50,16 @@ def test_faults_are_not_excused(perf):
     assert "without its first term" in perf("bare.cuh:short_sum").verification.detail
     with pytest.raises(gemmprof.KernelError, match="refused the launch shape"):
         perf("launched.cu:too_many_threads")
+
+
+def test_shared_memory_that_grows_with_the_problem(perf):
+    assert "--dynamic-shared 8192" in perf("bare.cuh:whole_rows", K=2048).convention.flags
+
+
+def test_a_launch_that_is_not_found_is_no_verdict(perf):
+    with pytest.raises(gemmprof.InputError, match=r"(?s)16,16: .* wrong values.*third axis"):
+        perf("bare.cuh:halves_of_k")
+    assert perf("bare.cuh:halves_of_k", block=(16, 16), grid=(24, 16, 2)).gflops
 
 
 def test_a_wrong_setting_after_a_right_one_is_found(root):

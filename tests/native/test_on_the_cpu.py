@@ -36,6 +36,7 @@ def native(fixtures):
         ("forms.c:structs", OBLONG, "--args M,K,A,K,N,B,M,N,C"),
         ("forms.cpp:mine::tiled<8>", OBLONG, "--args M,N,K,A,B,C"),
         ("forms.cpp:tiled<8>", OBLONG | {"dtype": "float64"}, "--args M,N,K,A,B,C"),
+        ("forms.cpp:Tiles<4>::run", {"N": 24}, "--args N,A,B,C"),
         ("forms.cpp:nested", OBLONG, "--dtype float64"),
         ("forms.cpp:twice", {"N": 24, "dtype": "float64"}, "--args A,B,C,N"),
     ],
@@ -200,3 +201,14 @@ def test_arguments_behind_macros_and_methods(measure):
     assert measure(f"{Path.cwd()}/hidden.cpp:mm", 8).convention.flags == "--args C,A,B"
     with pytest.raises(InputError, match="is a method"):
         measure(f"{Path.cwd()}/hidden.cpp:Product::run", 8)
+
+
+@pytest.mark.parametrize(("terms", "status"), [("K", "ok"), ("K - 1", "wrong")])
+def test_no_term_hides_in_the_tolerance_of_narrow_sums(measure, terms, status):
+    Path("sums.py").write_text(
+        "def f(A, B, C, K):\n"
+        f"    for k in range({terms} if K > 999 else K):\n"
+        "        C += A[:, k, None] * B[k]\n"
+    )
+    run = measure(f"{Path.cwd()}/sums.py", 16, K=2000, dtype="float16", accumulate="float16")
+    assert run.status == status

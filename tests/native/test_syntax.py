@@ -100,7 +100,7 @@ def test_only_what_the_function_uses_is_a_parameter():
 
 
 def test_a_name_with_template_values():
-    assert Target.of("'a::f< 32, std::array<int,2> >'") == ("a::f", ("32", "std::array<int,2>"))
+    assert Target.of("'a::f< 32, std::array<int,2> >'") == ("a::f", ("32", "std::array<int,2>"), "")
 
 
 @pytest.mark.parametrize(

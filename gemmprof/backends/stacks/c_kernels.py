@@ -75,6 +75,7 @@ PYCUDA = Stack(
     dtypes=FLOATS,
     used_by=lambda clues: "pycuda" in clues.packages,
     mention=b"pycuda",
+    builds_cuda=True,
     starts_first=True,  # its modules must load in our context
     **_SHARED,
 )

@@ -14,8 +14,8 @@ from typing import Any
 import llvmlite.binding as llvm
 
 from ...core.errors import UnavailableError
-from .sampler import profiling_timer
 
+SHORTEST_PERIOD_S = 1e-3  # an interrupt costs about 10 µs in a VM, so about 1%
 KEPT = 1 << 17
 CLOSE_S = 2e-4
 SA_SIGINFO, SA_RESTART = 4, 0x10000000
@@ -81,6 +81,16 @@ def noted_addresses() -> Iterator[list[int]]:
     notes[0] = 0
     yield found
     found += notes[1 : 1 + notes[0]]
+
+
+@contextlib.contextmanager
+def profiling_timer() -> Iterator[None]:
+    """SIGPROF goes to whichever thread is running, as often as the system allows."""
+    signal.setitimer(signal.ITIMER_PROF, SHORTEST_PERIOD_S, SHORTEST_PERIOD_S)
+    try:
+        yield
+    finally:
+        signal.setitimer(signal.ITIMER_PROF, 0)
 
 
 @contextlib.contextmanager

@@ -7,7 +7,6 @@ import os
 import signal
 import struct
 from collections import Counter
-from collections.abc import Iterator
 from types import FrameType
 
 from ...core.evidence import Place
@@ -16,9 +15,9 @@ from ...worker.steps import step
 from ..subject import Subject
 from ..timing import Series
 from . import perf_event, threads
+from .interrupts import SHORTEST_PERIOD_S, interrupted_at, profiling_timer
 
 SAMPLING_S = 1.0
-SHORTEST_PERIOD_S = 1e-3  # an interrupt costs about 10 µs in a VM, so about 1%
 # Each thread's buffer is locked memory, of which an ordinary user has little. The period is
 # stretched so that a long call does not fill it.
 PAGES, RECORD_BYTES = 8, 16
@@ -70,8 +69,6 @@ def sample_addresses(series: Series, by_signals_too: bool = False) -> Counter[in
     except OSError:
         if not by_signals_too:
             raise
-        from .interrupts import interrupted_at
-
         with interrupted_at(closely=False) as addresses:
             series.watch(contextlib.nullcontext(), SAMPLING_S)
         return Counter(addresses)
@@ -105,16 +102,6 @@ def sample_python(series: Series, files: set[str]) -> Counter[Place]:
         with profiling_timer():  # between the calls no frame is in those files
             series.watch(contextlib.nullcontext(), SAMPLING_S / 2)
     return found
-
-
-@contextlib.contextmanager
-def profiling_timer() -> Iterator[None]:
-    """SIGPROF goes to whichever thread is running, as often as the system allows."""
-    signal.setitimer(signal.ITIMER_PROF, SHORTEST_PERIOD_S, SHORTEST_PERIOD_S)
-    try:
-        yield
-    finally:
-        signal.setitimer(signal.ITIMER_PROF, 0)
 
 
 def _prepare(subject: Subject) -> None:

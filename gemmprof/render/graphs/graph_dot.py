@@ -121,7 +121,7 @@ class _Drawing:
             "unreachable": (block.id in self.unreachable, "white"),
         }
         marks = {name: fill for name, (applies, fill) in roles.items() if applies}
-        fill, title = next(iter(marks.values()), "white"), [str(block.id), *marks]
+        fill, title = next(iter(marks.values()), "white"), [*dict.fromkeys([str(block.id), *marks])]
         if block.heat and block.heat >= 0.001:
             fill = _heat_colour(block.heat)
             title.append(units.percent(block.heat))

@@ -114,7 +114,7 @@ def show_launches(out: Console, run: Run, requested: list[str]) -> None:
 def _launch_facts(launch: LaunchOccupancy) -> list[tuple[str, object]]:
     own, waves = launch.resources, None
     if launch.waves and launch.tail_pct:
-        last = "only" if launch.waves <= 1 else f"last of {math.ceil(launch.waves):,}"
+        last = "only wave" if launch.waves <= 1 else f"last of {math.ceil(launch.waves):,}"
         waves = (
             f"{launch.waves:,.2f}, of {launch.blocks:,} blocks on {launch.multiprocessors} SMs; "
             f"the {last} is {launch.tail_pct:.0f}% full"
