@@ -4,7 +4,7 @@ import re
 from collections.abc import Mapping
 from typing import Any
 
-from ..compiler.heat import heat_by_block, heat_by_line
+from ..compiler.heat import heat_by_block, heat_by_instruction, heat_by_line
 from ..compiler.loops import describe_loops
 from ..compiler.parsers import read_dump
 from ..core.dumps import Capture
@@ -64,7 +64,10 @@ def graphs_of(made: Capture, level: str, name: str) -> Graphs:
 
 
 def _add_heat(graphs: list[Graph], case: Case, gpu: bool) -> None:
-    if not gpu and not case.kernel.is_native and graphs[0].level in ("llvm", "asm"):
+    if not gpu and case.kernel.is_native and graphs[0].level == "asm":
+        add_sampled_heat(graphs, case)
+        return
+    if not gpu and graphs[0].level in ("llvm", "asm"):
         executions = run_task(tasks.executions, case)
         for graph in graphs:
             counts = executions.get(graph.name, {})
@@ -73,6 +76,17 @@ def _add_heat(graphs: list[Graph], case: Case, gpu: bool) -> None:
     from .explain import explain_case
 
     heat_from(explain_case(case)[1], graphs)
+
+
+def add_sampled_heat(graphs: list[Graph], case: Case) -> None:
+    """For C's assembly. One line has many loops there, of which few ever run."""
+    samples = run_task(tasks.instruction_samples, case)
+    try:
+        heat_by_instruction(graphs, samples)
+    except ValueError as error:
+        raise UnavailableError(
+            "Its assembly cannot be matched with the code that ran.", "Try --level llvm."
+        ) from error
 
 
 def heat_from(found: Explanation, graphs: list[Graph]) -> None:

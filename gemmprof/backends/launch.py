@@ -47,7 +47,9 @@ def hints_from(use: ThreadUse) -> LaunchHints:
     if required := use.required_block:
         return LaunchHints(axes, (*required, 1)[:axes])
     if use.block_axes == 2 and (tile := use.shared_tile):
-        return LaunchHints(2, (tile[0], tile[0]), certain=tile[1] and not use.reads_third_axis)
+        each = use.divisors_of(tile[0])
+        is_plain = tile[1] and not (use.reads_third_axis or each)
+        return LaunchHints(2, (tile[0], tile[0]), certain=is_plain, elements_each=each)
     certain = axes == 2 and use.suits_any_block and not use.reads_third_axis
     return LaunchHints(axes, (256,) if axes == 1 else None, certain, may_stride=use.reads_grid_size)
 

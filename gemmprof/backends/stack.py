@@ -32,6 +32,7 @@ class LaunchHints:
     block: Dims | None = None  # the block that its code implies
     certain: bool = True  # that block, or any block, is right for it
     others: tuple[Launch, ...] | None = None  # for a kernel whose compiler chooses the block
+    elements_each: tuple[int, ...] = ()  # of that block's tile, for which one thread may stand
     may_stride: bool = True  # it may read the grid's size, and so be right on too few blocks
 
 

@@ -1,9 +1,12 @@
 """Put measured heat on a graph's blocks and loops."""
 
+import re
 from collections.abc import Mapping
 
 from ..core.graph import Block, Graph
 from .loops import arithmetic, innermost
+
+_PADDING = re.compile(r"\bnop[lwq]?\b|xchg +%ax, ?%ax|\bint3\b")
 
 
 def heat_by_block(graph: Graph, executions: Mapping[str, int], source: str) -> None:
@@ -16,6 +19,23 @@ def heat_by_block(graph: Graph, executions: Mapping[str, int], source: str) -> N
     for block in graph.blocks:
         block.heat = None if block.heat is None else block.heat / (total or 1)
     _sum_loops(graph, source)
+
+
+def is_padding(instruction: str) -> bool:
+    return bool(_PADDING.search(instruction))
+
+
+def heat_by_instruction(graphs: list[Graph], samples: Mapping[str, list[int]]) -> None:
+    """From the samples of each function's instructions. Raises ValueError if those do not fit."""
+    total = sum(map(sum, samples.values()))
+    for graph in graphs:
+        counts = samples.get(graph.symbol or "", [])
+        if not any(counts):  # it never ran, or only where it was inlined
+            continue
+        owners = [b for b in graph.blocks for text in b.text.splitlines() if not is_padding(text)]
+        for block, count in zip(owners, counts, strict=True):
+            block.heat = (block.heat or 0) + count / total
+        _sum_loops(graph, f"software: {total:,} clock samples on all threads, by address")
 
 
 def heat_by_line(graph: Graph, shares: Mapping[int, float], source: str) -> None:

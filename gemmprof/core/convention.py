@@ -115,6 +115,11 @@ class Convention:
         return [name for name in OPERANDS if name in given]
 
     @property
+    def sizes(self) -> set[str]:
+        """Those of M, N and K that the kernel gets."""
+        return {*SIZES} & {*self.roles.values()}
+
+    @property
     def placements(self) -> tuple[Placement, ...]:
         return tuple(
             Placement(

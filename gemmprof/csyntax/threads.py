@@ -120,6 +120,11 @@ class ThreadUse:
                 return (rows, rows == columns) if rows and 0 < rows**2 <= MOST_THREADS else None
         return None
 
+    def divisors_of(self, side: int) -> tuple[int, ...]:
+        """Its constants that may be the number of a tile's elements for each thread."""
+        used = [value for name, value in self.values.items() if name in self._needed]
+        return tuple(sorted({n for n in used if type(n) is int and 1 < n < side and not side % n}))
+
     @property
     def stated_threads(self) -> list[int]:
         """From an assertion, its launch bounds, or a constant that is named so."""

@@ -18,7 +18,7 @@ from ..native.cuda import CudaKernel
 from ..worker import steps
 from ..worker.blame import blaming
 from .attempts import OF_A_LAUNCH, is_spoilt, unheard
-from .launches import EXACT, default_launch
+from .launches import EXACT, default_launch, tiles_shared_out
 from .prepare import bind, start_backend
 
 if TYPE_CHECKING:
@@ -150,11 +150,16 @@ class _Trials:
 
     def _rectangles(self) -> list[Dims]:
         numbers = sorted({n for n in self.binding.params.values() if type(n) is int and n > 1})
-        tile = self.function.launch_hints(self.binding.params).block
+        hints = self.function.launch_hints(self.binding.params)
+        tile, shared_out = hints.block, [block for block, _ in tiles_shared_out(hints)]
         squares = [(n, n) for n in numbers if n * n > WARP]
         quotients = sorted({a // b for a in numbers for b in numbers if not a % b and a > b})
         pairs = sorted(((x, y) for x in quotients for y in quotients), key=math.prod)
-        blocks: list[Dims] = [*(OF_WARPS if self.use.uses_tensor_cores else ()), DEFAULT_BLOCK]
+        blocks: list[Dims] = [
+            *(OF_WARPS if self.use.uses_tensor_cores else ()),
+            *shared_out,
+            DEFAULT_BLOCK,
+        ]
         blocks += [*filter(None, [tile]), *squares, *RECTANGLES]
         blocks += [pair for pair in pairs if not math.prod(pair) % WARP]
         for count in self.use.stated_threads:

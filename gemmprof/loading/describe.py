@@ -42,8 +42,7 @@ def limits_of(convention: Convention) -> str | None:
     multiple = (
         f"whose sizes are multiples of {convention.multiple_of}" if convention.multiple_of else ""
     )
-    takes_one_size = sum(role in SIZES for role in convention.roles.values()) == 1
-    if convention.square and takes_one_size and not multiple:
+    if convention.square and len(convention.sizes) == 1 and not multiple:
         return "It takes one size, so only squares."
     if convention.square or multiple:
         shapes = " ".join(filter(None, ["squares" if convention.square else "shapes", multiple]))

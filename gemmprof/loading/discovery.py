@@ -14,7 +14,7 @@ from .. import backends
 from ..backends.base import Binding
 from ..backends.reach import names_in, python_function, reachable
 from ..core import names
-from ..core.convention import SCALARS, SIZES, Convention
+from ..core.convention import SCALARS, Convention
 from ..core.errors import (
     GemmprofError,
     InputError,
@@ -43,6 +43,7 @@ from .script import current_extent, may_be_for_lack_of_the_rest, what_was_run
 
 MOST_CONFIRMED = 4  # conventions that a probe passed, and that are tried on the problem itself
 MOST_UNCONFIRMED = 3
+CLEARLY_CLOSER = 0.6  # of the likeliest order's error
 _SPELLINGS = {"float16": {"float16", "half"}, "bfloat16": {"bfloat16"}}
 
 _latest: dict[tuple[KernelRef, Problem], Convention] = {}
@@ -128,6 +129,7 @@ class Search(Generic[S]):
         confirmed: list[Convention] = []
         for convention in itertools.islice(self._confirmed(), MOST_CONFIRMED):
             confirmed.append(convention := self._without_excuse(convention))
+            self._refuse_an_oblong(convention)
             if self._may_have_overrun(convention):
                 raise self._afresh_with(convention)
             if found := self._right(convention, None):
@@ -136,6 +138,18 @@ class Search(Generic[S]):
             if found := self._right(convention, None):
                 return self._settled(replace(found, some_sizes_only=bool(self.shapes)))
         return self._failed(confirmed)
+
+    def _refuse_an_oblong(self, convention: Convention) -> None:
+        """Compiled code would only run out of its operands."""
+        takes_one_size = convention.square and len(convention.sizes) == 1
+        is_oblong = len({self.problem.M, self.problem.N, self.problem.K}) > 1
+        if self.candidates.is_native and takes_one_size and is_oblong:
+            raise self._only_squares()
+
+    def _only_squares(self) -> InputError:
+        return InputError(
+            f"{self.kernel.name} takes one size, so only squares.", "Leave out --M and --K."
+        )
 
     def _as_before(self) -> Convention | None:
         """In a sweep of compiled code, what was right for the last point on this problem."""
@@ -343,15 +357,28 @@ class Search(Generic[S]):
             found.insert(0, setup)
         return [*found, *filter(None, [self.candidates.usual])]
 
+    def _closest(self) -> Convention:
+        """Of pointers' orders, the one in which it is least wrong, so that its fault shows."""
+        likeliest = self._last_resorts()[0]
+        errors = [
+            (outcome.verdict.error, convention)
+            for convention, shape, outcome in self.attempts.made.values()
+            if shape == self.probes.square and outcome.verdict and outcome.verdict.error
+        ]
+        if not (self.candidates.is_native and errors):
+            return likeliest
+        least, closest = min(errors, key=lambda pair: pair[0])
+        return closest if least < CLEARLY_CLOSER * errors[0][0] else likeliest
+
     def _failed(self, confirmed: list[Convention]) -> tuple[S, Verification]:
         """It is wrong, or it fails, or we do not know how to call it."""
-        best = (confirmed or self._last_resorts())[0]
+        best = confirmed[0] if confirmed else self._closest()
         outcome, name = self.attempts.outcome(best, None), self.kernel.name
         if isinstance(outcome.error, InputError | UnavailableError):
             raise outcome.error
         is_oblong = len({self.problem.M, self.problem.N, self.problem.K}) > 1
-        if best.square and is_oblong and sum(role in SIZES for role in best.roles.values()) == 1:
-            raise InputError(f"{name} takes one size, so only squares.", "Leave out --M and --K.")
+        if best.square and is_oblong and len(best.sizes) == 1:
+            raise self._only_squares()
         hint = None
         if outcome.inaccurate or not confirmed:
             hint = flag_that_would_help(self.attempts, best, self.shapes)

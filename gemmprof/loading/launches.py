@@ -31,6 +31,7 @@ def launches(
         return [None, *hints.others]
     block = given or hints.block or DEFAULT_BLOCK
     shapes = [own] if own and given in (None, own[0]) else []
+    shapes += [] if given else tiles_shared_out(hints)  # first, since too many threads can crash it
     blocks = [block] if given or hints.axes == 1 else [block, *OTHER_BLOCKS]
     shapes += [(one, one) for one in blocks]
     if hints.axes == 2:
@@ -55,6 +56,13 @@ def launches(
             launch = Launch(cover, threads, tile[: len(cover)])
             found.append(None if launch == default_launch(block) else launch)
     return found
+
+
+def tiles_shared_out(hints: LaunchHints) -> list[tuple[Dims, Dims]]:
+    """Blocks, with their tile, in which a thread stands for several elements along one axis."""
+    x, y = hints.block if hints.block and hints.elements_each else (0, 0)
+    blocks = [one for each in hints.elements_each for one in ((x // each, y), (x, y // each))]
+    return [(block, (x, y)) for block in blocks]
 
 
 def default_launch(block: Dims) -> Launch:

@@ -4,7 +4,7 @@ from dataclasses import replace
 from typing import Any
 
 from ..backends.stack import Stack
-from ..core.convention import SIZES, Convention
+from ..core.convention import Convention
 from ..core.problem import Problem
 from .attempts import Attempts, Shape
 
@@ -44,8 +44,9 @@ class Probes:
         problem, finds_limits = self._problem, not attempts.case.is_one_of_many
         if problem.M == problem.N == problem.K and not finds_limits:
             return alike[0]
-        sizes = {role for role in alike[0].roles.values() if role in SIZES}
-        tried = alike if len(sizes) > 1 or problem.operation.vector else []
+        function = attempts.binding(alike[0]).kernel.function
+        may_be_oblong = len(alike[0].sizes) > 1 or function.finds_its_shapes
+        tried = alike if may_be_oblong or problem.operation.vector else []
         oblong = next((one for one in tried if is_right(one, side, 3 * side, 2 * side)), None)
         found, factors = (
             (oblong, (5, 3, 7)) if oblong else (replace(alike[0], square=True), (3,) * 3)

@@ -26,6 +26,7 @@ from .cpu.interrupts import follow_forks
 from .libraries import library_use, library_use_in_forks
 from .subject import Subject
 
+SMALLEST_VALUE = 0.5  # of those that C is filled with
 BAND_BYTES = 1 << 18
 ENOUGH_CALLS, FEWEST_CALLS = 100, 3
 SHORTEST_S, LONGEST_S = 0.1, 0.5  # of one case's repeated calls
@@ -113,6 +114,7 @@ def _on_a_filled_result(subject: Subject) -> Tried:
         return Tried()
     subject.run()  # which learns whether what it returns must be waited for
     with subject.blamed():
+        product = subject.backend.download(operands.result()).astype(np.float64)
         operands.reset_result(None)
         subject.backend.synchronize()
         subject.call()
@@ -120,6 +122,20 @@ def _on_a_filled_result(subject: Subject) -> Tried:
         result = subject.backend.download(operands.result())
     if np.array_equal(result, operands.first_result):
         return Tried("wrong", "It does nothing when C is not zero at the start.")
+    change, allowed = result.astype(np.float64) - product, 2 * subject.allowed_difference
+    is_replaced = np.abs(change) <= allowed
+    is_added_to = np.abs(change - operands.first_result) <= allowed
+    if (
+        allowed < SMALLEST_VALUE / 2
+        and is_replaced.any()
+        and is_added_to.any()
+        and (is_replaced | is_added_to).all()
+    ):
+        return Tried(
+            "wrong",
+            f"When C is not zero at the start, it overwrites {is_replaced.sum():,} elements and "
+            f"adds to the other {is_added_to.sum():,}. It may clear only a part of C.",
+        )
     return Tried()
 
 

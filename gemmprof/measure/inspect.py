@@ -20,6 +20,7 @@ from ..core.settings import Case
 from ..core.waiting import BUSY
 from ..hardware.vectors import VECTOR_BYTES
 from ..native.cuda import CudaFunction
+from ..native.lines import samples_by_instruction
 from . import native_evidence, session
 from .cpu import perf_event, sampler
 from .cpu.simulate import Simulator
@@ -189,12 +190,26 @@ def _add_compiled(found: Evidence, simulator: Simulator) -> None:
         found.run_lengths[place] = work[place] / 2 / sum(int(runs[header]) for header in headers)
 
 
-def executions(case: Case) -> dict[str, dict[str, int]]:
-    """How often each LLVM block runs in one call, by function and label."""
+def _right_subject(case: Case) -> Subject:
     subject, verdict = Subject.checked(case)
     if not verdict.passed:
         raise KernelError(f"{subject.kernel.name} is wrong: {verdict.detail}")
-    simulator = Simulator(subject)
+    return subject
+
+
+def instruction_samples(case: Case) -> dict[str, list[int]]:
+    """Of a function in C, by symbol."""
+    series = Series(subject := _right_subject(case))
+    series.take_turn(0, switched=True)
+    if series.failed:
+        raise KernelError(f"{subject.kernel.name} is wrong: {subject.checked_calls.verdict.detail}")
+    addresses = sampler.sample_addresses(series, by_signals_too=True)
+    return samples_by_instruction(subject.kernel.function.library_path(subject.binding), addresses)
+
+
+def executions(case: Case) -> dict[str, dict[str, int]]:
+    """How often each LLVM block runs in one call, by function and label."""
+    simulator = Simulator(_right_subject(case))
     simulator.run()
     found: dict[str, Any] = {}
     for index, (function, label) in simulator.program.blocks.items():

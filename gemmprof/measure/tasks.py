@@ -85,6 +85,12 @@ def executions(case: Case) -> dict[str, dict[str, int]]:
     return inspect.executions(case)
 
 
+def instruction_samples(case: Case) -> dict[str, list[int]]:
+    from . import inspect
+
+    return inspect.instruction_samples(case)
+
+
 def resolve_all(cases: list[Case]) -> list[Resolved]:
     from ..loading import resolve
 

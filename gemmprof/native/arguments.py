@@ -64,6 +64,8 @@ class Passed:
     is_const: bool = False
     has_rows: bool = False  # its type fixes the order of its elements
     is_lent: bool = False  # it looks as if it owned the operand's memory
+    has_its_shape: bool = False  # it needs no size beside it
+    side: str | None = None  # the name of a struct's only size
     is_handle: bool = False  # a stream or the like, which gets a null pointer
 
 
@@ -185,7 +187,14 @@ def _vector(name: str, vector: CType) -> Passed | None:
             size = matrix.lines * VECTOR_BYTES
         return ctypes.c_void_p(memory.address_of(np.array([start, *[start + size] * 2], np.uintp)))
 
-    return Passed({name: kind}, make, vector.is_const, has_rows=is_nested, is_lent=True)
+    return Passed(
+        {name: kind},
+        make,
+        vector.is_const,
+        has_rows=is_nested,
+        is_lent=True,
+        has_its_shape=is_nested,
+    )
 
 
 def _struct(name: str, kind: CType, letter: str) -> Passed | None:
@@ -210,7 +219,8 @@ def _struct(name: str, kind: CType, letter: str) -> Passed | None:
 
     types = {key: one for part in parts.values() for key, one in part.types.items()}
     is_const = struct.is_const or data.is_const
-    return Passed(types, make, is_const, data.has_rows, is_lent=struct.has_own_copying)
+    side = next(iter(types)) if len(numbers) == 1 else None
+    return Passed(types, make, is_const, data.has_rows, struct.has_own_copying, side=side)
 
 
 def _field_name(member: Member, letter: str) -> str:

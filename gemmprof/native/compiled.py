@@ -123,7 +123,7 @@ class CompiledFunction(NativeFunction):
 
     @property
     def size_roles(self) -> dict[str, str]:
-        return self.parameters.sizes
+        return super().size_roles | self.parameters.sizes
 
     def default_of(self, name: str) -> Any:
         defaults = (one.default for one in self.function.arguments if one.name == name)

@@ -132,6 +132,5 @@ def run(compiler: Compiler, arguments: Sequence[str], folder: Path, title: str) 
     shown = [line[:300] for line in lines if line.strip() and "gemmprof_unit" not in line]
     raise CompileError(
         "\n".join([f"{title} does not compile with {compiler}.", *shown[:MOST_LINES]]),
-        "Give what its own build has, such as -I, -D, -std, -l or further source files, "
-        "with --cc-flags.",
+        "If its own build has flags, libraries or more source files, give those with --cc-flags.",
     )

@@ -172,8 +172,12 @@ class NativeFunction:
 
     @property
     def size_roles(self) -> dict[str, str]:
-        """Of the constants that follow the problem."""
-        return {}
+        """Of the constants that follow the problem, and of the sides of square structs."""
+        return {one.side: "N" for one in self._passed if one.side}
+
+    @property
+    def finds_its_shapes(self) -> bool:
+        return any(one.has_its_shape for one in self._passed)
 
     def library_path(self, binding: Binding) -> Path:
         raise NotImplementedError

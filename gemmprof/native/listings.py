@@ -80,12 +80,13 @@ def capture(function: CompiledFunction, values: Values) -> Capture:
         for stage, built in (("llvm", generated), ("llvm-optimized", optimized)):
             result.stages[stage] = "".join(built.texts(".ll"))
             result.compilers[stage] = str(clang(function))
+    needed = function.code.functions_among(function.recipe.needed)
     result.stages["remarks"] = "".join(
         f"{compiler}: {file}:{line}: {text}\n"
         for compiler, built in listings.items()
         for (file, line), texts in remarks(built).items()
-        if file in function.recipe.sources.files
+        if any(one.file == file and one.line <= line <= one.last_line for one in needed)
         for text in texts
     )
-    result.needed = sorted(function.recipe.needed & function.code.functions.keys())
+    result.needed = [one.name for one in needed]
     return result

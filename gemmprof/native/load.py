@@ -5,6 +5,7 @@ import re
 from itertools import islice
 from pathlib import Path
 
+from ..core.convention import parse_args
 from ..core.errors import CompileError, InputError, KernelError, unknown
 from ..core.reference import is_library
 from ..core.settings import Settings
@@ -95,8 +96,10 @@ def _definition(code: Code, target: Target, settings: Settings) -> tuple[Functio
         every,
         key=lambda one: (
             bool(one.template) or not target.values,
+            bool(settings.args) and len(one.arguments) == len(parse_args(settings.args or "")),
             is_like_a_product(one),
             any(wanted in argument.words for argument in one.arguments),
+            -len(one.arguments),  # the others are likely to be its helpers
         ),
     )
     if function.is_on_device and not function.is_kernel:

@@ -179,6 +179,9 @@ def _own_flags(compiler: Compiler) -> list[str]:
     if compiler.family == "nvcc":
         allowed = ["--expt-relaxed-constexpr", "--extended-lambda"]
         return ["-w", "--keep", "-Xptxas=-v", *allowed, f"-Xcompiler={','.join(_FOR_A_LIBRARY)}"]
-    whole_types = ["-fstandalone-debug"] if compiler.family == "clang" else []
+    # Whole types, and file names that are not relative to the temporary folder.
+    for_clang = (
+        ["-fstandalone-debug", "-fdebug-compilation-dir=/"] if compiler.family == "clang" else []
+    )
     # With DWARF 5, addr2line 2.40 takes the lines of an included file for those of its includer.
-    return ["-w", "-gdwarf-4", *_FOR_A_LIBRARY, "-fno-semantic-interposition", *whole_types]
+    return ["-w", "-gdwarf-4", *_FOR_A_LIBRARY, "-fno-semantic-interposition", *for_clang]

@@ -79,6 +79,12 @@ class Examination:
         result.dtype = problem.dtype
         self.stack = backends.stack(self.first.backend)
         self.limits = scope.limits.for_problem(problem)
+        found = self.first.convention
+        # Pointers carry no shape, so on any other it would be our operands that do not fit.
+        takes_one_size = found and len(found.sizes) == 1 and self.case.kernel.is_in_c
+        if takes_one_size and not (self.limits.square or problem.operation.vector):
+            self.limits = replace(self.limits, square=True)
+            result.notes.append("It takes one size, so only squares are tried.")
         # A case may have to load and compile it again, but should take no longer than that did.
         timeout = min(self.case.settings.timeout, max(SHORTEST_TIMEOUT_S, 5 * opening_s))
         self.runner = Runner(opened.worker, self.case, timeout, time.monotonic() + scope.budget)
@@ -104,6 +110,7 @@ class Examination:
             right = [sizes for sizes in usual if self.runner.passes(self._on(sizes))]
             self._try_values(right)
             self._try_factors()
+            self._try_unoptimized(right)
             library = self._look_for_libraries(right, every)
             if self.stack.memory == "cuda":
                 self._sanitize(usual, right, library)
@@ -111,6 +118,7 @@ class Examination:
                 self._try_fences(every)
         self._add_first_failure()
         self._note_its_format()
+        self._note_its_order()
         self._add_stray_failure()
         self._count(self.runner)
 
@@ -348,6 +356,33 @@ class Examination:
                 f"It is checked as {convention.dtype}, since it is less accurate than float32. "
                 "--dtype float32 forbids this."
             )
+
+    def _note_its_order(self) -> None:
+        """An index that is the wrong way round looks just like column-major memory."""
+        found, settings = self.first.convention, self.case.settings
+        by_columns = [name for name, kind in (found.layout if found else {}).items() if "F" in kind]
+        if by_columns and self.first.verification.passed and not settings.layout:
+            self.result.notes.append(
+                f"It is right only with {', '.join(by_columns)} column-major. If all are meant to "
+                "be row-major it is wrong, and --layout C holds it to that."
+            )
+
+    def _try_unoptimized(self, right: list[Sizes]) -> None:
+        """An optimiser keeps in registers a variable that OpenMP's threads share by mistake."""
+        build, counts = self.first.build, [n for n in self._thread_counts if n and n > 1]
+        if not (build and "-fopenmp" in build.flags and right and counts) or self.result.failures:
+            return
+        case = self.case.but(cc_flags=f"{self.case.settings.cc_flags or ''} -O0")
+        one = CheckCase(right[0], threads=counts[0], is_repeated=True)
+        with Worker(worker_environment(case)) as worker:
+            runner = Runner(worker, case, self.runner.timeout)
+            alone = runner.passes(replace(one, threads=1, is_repeated=False))
+            if alone and (tried := runner.attempt(one)) and tried.kind:
+                why = (
+                    "Built with -O0, it fails on several threads, which probably share a variable."
+                )
+                failure = self._fail(one, replace(tried, detail=f"{why} {tried.detail}"))
+                failure.command = failure.command and f"{failure.command} --cc-flags=-O0"
 
     def _add_stray_failure(self) -> None:
         """A case may fail in a step that looks for something else, and then in no other."""

@@ -36,14 +36,16 @@ def native(fixtures):
         ("forms.c:structs", OBLONG, "--args M,K,A,K,N,B,M,N,C"),
         ("forms.cpp:mine::tiled<8>", OBLONG, "--args M,N,K,A,B,C"),
         ("forms.cpp:tiled<8>", OBLONG | {"dtype": "float64"}, "--args M,N,K,A,B,C"),
+        ("forms.cpp:twice", {"N": 24}, "--args A,B,C,N"),
         ("forms.cpp:Tiles<4>::run", {"N": 24}, "--args N,A,B,C"),
-        ("forms.cpp:nested", OBLONG, "--dtype float64"),
+        ("forms.cpp:nested", OBLONG, ""),
         ("forms.cpp:twice", {"N": 24, "dtype": "float64"}, "--args A,B,C,N"),
     ],
 )
 def test_a_function_runs_by_its_name_alone(measure, native, name, given, flags):
     run = measure(f"{native}/{name}", **given)
     assert run.gflops and run.convention.flags == flags and not run.convention.wrong_when_scaled
+    assert not ("M" in given and run.convention.square)
     assert "-O3 -march=native" in run.build.flags and run.convention.loaded is None
 
 
@@ -69,6 +71,7 @@ def test_limits_are_found_though_other_sizes_crash_it(measure, native):
         ("forms.c", {}, "Say which function"),
         ("forms.c:square<4>", {}, "is no template"),
         ("forms.c:square; }", {}, "does not name a function"),
+        ("forms.c:square", {"M": 8}, "only squares"),
         ("forms.c:square", {"args": "A,N,B,C"}, "is a number"),
         ("forms.c:square", {"cc_flags": "nowhere.c"}, "no file"),
     ],
@@ -135,7 +138,7 @@ def test_a_sweep_builds_each_setting_and_keeps_those_that_fail(native):
 
 def test_check_finds_the_products_of_a_folder(native):
     shutil.copytree(native / "project", "project")
-    (row,) = gemmprof.check("project", budget=1, square=True).kernels
+    (row,) = gemmprof.check("project", budget=1).kernels
     assert row.passed and row.kernel.endswith("product.c"), row.failures
 
 
@@ -143,7 +146,8 @@ def test_check_finds_the_products_of_a_folder(native):
 @pytest.mark.parametrize("compiler", ["gcc", "clang"])
 def test_explain_gives_lines_counts_and_advice_for_c(root, monkeypatch, compiler):
     monkeypatch.setenv("CC", compiler)
-    found = gemmprof.explain(f"{root}/examples/stacks/own.c:naive", 200, reps=2, baseline=False)
+    shutil.copy(root / "examples/stacks/own.c", ".")
+    found = gemmprof.explain("own.c:naive", 200, reps=2, baseline=False)
     run, rules = found.run, {one.rule: one for one in found.findings}
     assert run.build.compiler.startswith(compiler) and run.simulation.compiler.startswith("clang")
     assert found.share_source.startswith("software") and found.lines[0].line in (10, 11)
@@ -212,3 +216,51 @@ def test_no_term_hides_in_the_tolerance_of_narrow_sums(measure, terms, status):
     )
     run = measure(f"{Path.cwd()}/sums.py", 16, K=2000, dtype="float16", accumulate="float16")
     assert run.status == status
+
+
+def test_check_finds_what_a_zeroed_c_and_the_optimiser_hide():
+    right = LOOP.replace("SCALE * ", "")
+    Path("clears.c").write_text(right.replace("{\n", "{\n__builtin_memset(C, 0, n * n);\n"))
+    Path("turned.c").write_text(right.replace("B[k * n + j]", "B[j * n + k]"))
+    Path("shares.c").write_text(
+        "void mm(int n, const float *A, const float *B, float *C) {\nint row;\n"
+        "#pragma omp parallel for\nfor (int i = 0; i < n; i++) {\n"
+        "  row = i; for (volatile int wait = 0; wait < 200000; wait++);\n"
+        "  for (int k = 0; k < n; k++) for (int j = 0; j < n; j++)\n"
+        "    C[row * n + j] += A[i * n + k] * B[k * n + j];\n}}\n"
+    )
+    files = ["clears.c", "turned.c", "shares.c"]
+    clears, turned, shares = gemmprof.check(*files, shape="96x96x96", values="filled-c").kernels
+    assert "overwrites 2,304 elements" in clears.failures[0].detail
+    assert turned.passed and "B column-major" in " ".join(turned.notes)
+    assert "share a variable" in shares.failures[0].detail
+
+
+def test_a_fault_shows_in_the_kernels_own_order(measure):
+    by_columns = LOOP.replace("i * n + j", "j * n + i").replace("i * n + k", "k * n + i")
+    Path("twice.c").write_text(by_columns.replace("k * n + j", "j * n + k").replace("SCALE", "2"))
+    run = measure(f"{Path.cwd()}/twice.c", 24)
+    assert "twice" in run.verification.detail and "--layout F" in run.convention.flags
+
+
+@pytest.mark.needs("objdump")
+def test_heat_goes_to_the_loop_that_runs(root, monkeypatch):
+    monkeypatch.setenv("CC", "gcc")
+    found = gemmprof.cfg(kernel=f"{root}/examples/stacks/own.c:tiled", N=256, heat=True)
+    inner = [loop for loop in found.graphs[0].loops if loop.line == 29 and len(loop.blocks) == 1]
+    assert "by address" in found.graphs[0].heat_source
+    assert max(inner, key=lambda loop: loop.heat).lanes > 1
+    assert not any(loop.heat for loop in inner if loop.lanes == 1)
+
+
+@pytest.mark.needs("opencl")
+def test_an_opencl_tile_that_is_shared_out(measure):
+    Path("pairs.cl").write_text(
+        "#define SIDE 8\n#define EACH 2\n"
+        "kernel void pairs(global float* A, global float* B, global float* C, int n) {\n"
+        "  local float tile[SIDE][SIDE];\n"
+        "  int i = get_global_id(1), first = get_global_id(0) * EACH;\n"
+        "  if (i < n) for (int j = first; j < first + EACH && j < n; j++)\n"
+        "    for (int k = 0; k < n; k++) C[i * n + j] += A[i * n + k] * B[k * n + j];\n}\n"
+    )
+    assert "--block 4,8 --grid 3,3" in measure(f"{Path.cwd()}/pairs.cl", 24).convention.flags
