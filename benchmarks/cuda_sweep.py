@@ -64,6 +64,7 @@ else:
     for _ in range(int(sys.argv[1]) if sys.argv[1:] else 3):
         for tool, seconds in taken.items():
             seconds.append(seconds_for(tool))
+            print(f"  in {seconds[-1]:.1f} s", flush=True)
     for tool, seconds in taken.items():
         listed = ", ".join(f"{one:.1f}" for one in seconds)
         print(f"{tool}: {statistics.median(seconds):.1f} s ({listed})")

@@ -116,6 +116,10 @@ def _traffic(run: Run, roof: Ceilings) -> tuple[dict[str, float], str, str | Non
     if known and "cache" not in run.settings:  # traffic on another CPU says nothing of these roofs
         idle = [level for level, counter in known.items() if not counter.value]
         note = f"no {' or '.join(idle)} traffic: the operands stay in cache" if idle else None
+        if run.simulation and run.simulation.compiler:
+            note = "; ".join(
+                filter(None, [f"its bytes are of {run.simulation.compiler}'s code", note])
+            )
         return {k: c.value or 0 for k, c in known.items()}, [*known.values()][-1].source, note
 
     if not run.problem:
