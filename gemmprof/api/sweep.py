@@ -77,50 +77,49 @@ def sweep(
     if obstacles[0] and all(obstacles) and not (dry_run or cluster):
         raise obstacles[0]
     record = partial(_record_unloadable, store, allow_changes) if store and not dry_run else None
-    builder = Builder()
-    if not (dry_run or cluster):
-        builder.start(case for same in cases for case in same)
-    try:
+    with Builder() as builder:
+        if not (dry_run or cluster):
+            builder.start(case for same in cases for case in same)
+            builder.start_worker(cases[0], devices[0] if devices else 0)
         points = plan(cases, record)
-    except BaseException:
-        builder.close()
-        raise
-    check_not_loaded(export, (point.blank for point in points))
-    if dry_run or not store:
-        old = store.read().runs if store else []
-        todo, made = resume.pending(points, old, retry_failed, allow_changes), list[Run]()
-        if not dry_run:
-            Runner(made.append, devices, builder).run(todo)
-        result = _study(points, [*old, *made], todo, store)
-        if is_gated and not dry_run:
-            _judge(result)
-        return result
+        check_not_loaded(export, (point.blank for point in points))
+        if dry_run or not store:
+            old = store.read().runs if store else []
+            todo, made = resume.pending(points, old, retry_failed, allow_changes), list[Run]()
+            if not dry_run:
+                Runner(made.append, devices, builder).run(todo)
+            result = _study(points, [*old, *made], todo, store)
+            if is_gated and not dry_run:
+                _judge(result)
+            return result
 
-    with store.held():
-        if cluster and wait:
-            slurm.wait(store)  # tasks of an earlier call may still be at work
-        old = store.read().runs
-        todo = resume.pending(points, old, retry_failed, allow_changes)
-        for run in resume.unrunnable(points, old):
-            store.append(run)
-        job = None
-        if not cluster:
-            if todo and not allow_changes:
-                resume.check_machine(old, system.describe(), gpu_name(0) if old else None)
-            Runner(store.append, devices, builder).run(todo)
-        elif todo and not slurm.active(store):
-            job = slurm.submit(store, todo, {run.point or "": run.created for run in old}, cluster)
-        if cluster and wait:
-            slurm.wait(store)
-        saved = store.read()
-        result = _study(points, saved.runs, todo, store)
-        result.job, result.warnings = job, saved.warnings + result.warnings
-        if cluster and any(run.status == "planned" for run in result.runs):
-            result.warnings.append(
-                f"Some points have no result yet. Slurm's logs are in {store.folder / SLURM_LOGS}; "
-                "the same command collects the rest."
-            )
-        result.files = [str(saved.save(store.folder / EXPORT))]
+        with store.held():
+            if cluster and wait:
+                slurm.wait(store)  # tasks of an earlier call may still be at work
+            old = store.read().runs
+            todo = resume.pending(points, old, retry_failed, allow_changes)
+            for run in resume.unrunnable(points, old):
+                store.append(run)
+            job = None
+            if not cluster:
+                if todo and not allow_changes:
+                    resume.check_machine(old, system.describe(), gpu_name(0) if old else None)
+                Runner(store.append, devices, builder).run(todo)
+            elif todo and not slurm.active(store):
+                job = slurm.submit(
+                    store, todo, {run.point or "": run.created for run in old}, cluster
+                )
+            if cluster and wait:
+                slurm.wait(store)
+            saved = store.read()
+            result = _study(points, saved.runs, todo, store)
+            result.job, result.warnings = job, saved.warnings + result.warnings
+            if cluster and any(run.status == "planned" for run in result.runs):
+                result.warnings.append(
+                    f"Some points have no result yet. Slurm's logs are in {store.folder / SLURM_LOGS}; "
+                    "the same command collects the rest."
+                )
+            result.files = [str(saved.save(store.folder / EXPORT))]
     if is_gated:
         _judge(result)
     check_not_loaded(export, result.runs)

@@ -82,6 +82,12 @@ class ThreadUse:
         return any((found[2] or found[4]) in "z2" for found in _INDEX.finditer(self._source))
 
     @property
+    def reads_third_thread_axis(self) -> bool:
+        return any(
+            found.groups()[:2] == ("threadIdx", "z") for found in _INDEX.finditer(self._source)
+        )
+
+    @property
     def reads_block_size(self) -> bool:
         return "blockDim" in self._needed
 

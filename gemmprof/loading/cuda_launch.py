@@ -28,6 +28,7 @@ MOST_FATAL = 6
 # Too few threads leave holes. Too many may overrun shared memory, and so end the worker.
 ROWS_OF_THREADS = ((32,), (64,), (128,), (256,), (512,), (1024,))
 RECTANGLES = (DEFAULT_BLOCK, (8, 8), (32, 32), (32, 8), (32, 4), (64, 4), (16, 8), (32, 16))
+BOXES = ((32, 2, 2), (32, 2, 4), (32, 4, 2))
 USUAL_ROW = (256,)
 OF_WARPS = ((128, 4), (64, 4), (32, 4))
 
@@ -141,6 +142,7 @@ class _Trials:
     def _blocks(self, stated: Launch | None) -> Iterator[Dims]:
         blocks = [stated.block] if stated else []
         if not self.case.settings.block:
+            blocks += BOXES if self.use.block_axes == 2 and self.use.reads_third_thread_axis else ()
             blocks += self._rectangles() if self.use.block_axes == 2 else self._rows()
         yield from (one for one in dict.fromkeys(blocks) if math.prod(one) <= MOST_THREADS)
 

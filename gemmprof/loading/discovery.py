@@ -4,6 +4,7 @@ A plain f(A, B, C) is tried at once on the problem itself. Any other kernel is f
 three different odd sizes or, failing that, on a square that is a multiple of the usual tiles.
 """
 
+import contextlib
 import itertools
 from collections.abc import Callable, Iterator
 from dataclasses import replace
@@ -110,9 +111,6 @@ class Search(Generic[S]):
         self.attempts.binding(self.first)  # bad parameters are refused before any attempt
         if obstacle := backends.obstacle(self.kernel.backend):
             raise obstacle
-        if self.candidates.is_native:
-            self.candidates = _with_launch(self.kernel, case, self.first)
-            self.first = self.candidates.all[0]
         self.probes = Probes(
             self.problem, self.candidates.stack, bool(self.candidates.launch_hints)
         )
@@ -122,7 +120,7 @@ class Search(Generic[S]):
 
     def run(self) -> tuple[S, Verification]:
         self._refuse_another_size()
-        if (known := self._as_before()) and self.attempts.outcome(known, None).right:
+        if self.candidates.is_native and (known := self._as_before_or_find_launch()):
             return self._settled(known)
         if self.candidates.needs_no_probe and self.attempts.outcome(self.first, None).right:
             return self._settled(self.first)
@@ -151,12 +149,20 @@ class Search(Generic[S]):
             f"{self.kernel.name} takes one size, so only squares.", "Leave out --M and --K."
         )
 
-    def _as_before(self) -> Convention | None:
-        """In a sweep of compiled code, what was right for the last point on this problem."""
-        before = _latest.get((self.case.kernel, self.problem))
-        if not before or not self.case.is_one_of_many or {*SCALARS} & {*before.roles.values()}:
-            return None
-        return replace(before, launch=self.candidates.launch_for(before))
+    def _as_before_or_find_launch(self) -> Convention | None:
+        """In a sweep of compiled code, what was right for the last point, if it is right again."""
+        before = _latest.get((self.case.kernel, self.problem)) if self.case.is_one_of_many else None
+        if before and {*SCALARS} & {*before.roles.values()}:  # each setting must be tried scaled
+            before = None
+        launch = before.launch if before else None
+        if before and launch and not (launch.covers or launch.shared_bytes):
+            with contextlib.suppress(InputError):  # the file's launch may be for other values
+                if self.attempts.outcome(before, None).right:
+                    return before
+        self.candidates = _with_launch(self.kernel, self.case, self.first)
+        self.first = self.candidates.all[0]
+        known = before and replace(before, launch=self.candidates.launch_for(before))
+        return known if known and self.attempts.outcome(known, None).right else None
 
     def _may_have_overrun(self, convention: Convention) -> bool:
         """On sizes that it is not made for, compiled code may have spoilt memory of its own."""

@@ -5,6 +5,7 @@ from contextlib import nullcontext
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
+from .. import backends
 from ..backends.reach import reachable
 from ..compiler import capture, hooks
 from ..core.derived import derive
@@ -12,7 +13,7 @@ from ..core.run import Run
 from ..core.settings import Case
 from ..core.study import Candidate
 from ..hardware.load import settle
-from ..loading.prepare import load_case, start_backend
+from ..loading.prepare import start_backend
 from . import gpu_extras
 from .cpu import threads
 from .cpu.counters import Counters
@@ -41,9 +42,10 @@ class Opened:
 opened: dict[int, Opened] = {}  # by the parent's key; the last stays, for its operands
 
 
-def get_ready(case: Case) -> None:
-    """Do now what a worker's first case would wait for."""
-    start_backend(load_case(case)[0].backend, case.settings.device)
+def get_ready(device: int) -> None:
+    """Do now what a worker's first case in CUDA C++ would wait for."""
+    hooks.install()
+    start_backend(backends.CUDA_LIBRARY, device)
 
 
 def open_case(case: Case, key: int, with_remarks: bool) -> tuple[Case, Run]:

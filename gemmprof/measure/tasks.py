@@ -103,10 +103,10 @@ def build_all(cases: list[Case]) -> None:
     ahead.build_all(cases)
 
 
-def get_ready(case: Case) -> None:
+def get_ready(device: int) -> None:
     from . import session
 
-    session.get_ready(case)
+    session.get_ready(device)
 
 
 def search_space(case: Case) -> dict[str, list[Value]]:

@@ -1,6 +1,7 @@
 """A worker task: build many settings side by side, so that each is cached in its turn."""
 
 import contextlib
+import os
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
@@ -15,9 +16,12 @@ from .compilers import CUDA
 from .cuda_runtime import local_cc
 from .load import recipe_for
 
+LOWEST_PRIORITY = 19
+
 
 def build_all(cases: Sequence[Case]) -> None:
     """An error is left for the case's own turn to report."""
+    os.nice(LOWEST_PRIORITY)  # a kernel on a GPU is timed meanwhile, and must not wait for a CPU
     with ThreadPoolExecutor(cpu.usable()) as pool:
         running = []
         for case in cases:

@@ -17,6 +17,8 @@ from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
 
+from filelock import FileLock
+
 from ..core import VERSION
 from ..core.storage import cache_folder, digest
 from ..csyntax.files import line_directive
@@ -80,22 +82,24 @@ def cached(inputs: object, make: Callable[[Path], str]) -> Built:
     """`make` fills a folder and returns its log."""
     variables = [os.environ.get(name) for name in ("CPATH", "LIBRARY_PATH", "NVCC_CCBIN")]
     place = _builds() / digest([VERSION, repr(cpu.describe()), variables, inputs])
-    if found := _read(place):
-        return found
-    with tempfile.TemporaryDirectory() as work, tempfile.TemporaryDirectory(dir=_builds()) as new:
-        began = time.perf_counter()
-        record = {"log": make(Path(work)), "seconds": time.perf_counter() - began}
-        (result := Path(new, "result")).mkdir()
-        kept = [path for path in Path(work).iterdir() if path.suffix in KEPT]
-        sizes = {path.name: Path(shutil.copy(path, result)).stat().st_size for path in kept}
-        (result / "build.json").write_text(json.dumps(record | {"sizes": sizes}))
+    with FileLock(place.with_suffix(".lock")):  # another process may be building the same
         if not _read(place):
             shutil.rmtree(place, ignore_errors=True)
-        with contextlib.suppress(OSError):  # another process has just built the same
-            result.rename(place)
-    found = _read(place)
+            _fill(place, make)
+        found = _read(place)
     assert found
     return found
+
+
+def _fill(place: Path, make: Callable[[Path], str]) -> None:
+    """Its record comes last, so a build that was cut short is not taken for whole."""
+    with tempfile.TemporaryDirectory() as work:
+        began = time.perf_counter()
+        record = {"log": make(Path(work)), "seconds": time.perf_counter() - began}
+        place.mkdir()
+        kept = [path for path in Path(work).iterdir() if path.suffix in KEPT]
+        sizes = {path.name: Path(shutil.copy(path, place)).stat().st_size for path in kept}
+        (place / "build.json").write_text(json.dumps(record | {"sizes": sizes}))
 
 
 def _read(place: Path) -> Built | None:

@@ -1,6 +1,5 @@
 """Run points on this machine: CPU points one at a time, and one device point on each device."""
 
-import contextlib
 import contextvars
 import threading
 import time
@@ -20,9 +19,7 @@ from ..core.errors import (
     is_refusal,
 )
 from ..core.run import Run
-from ..core.settings import Case
 from ..hardware import system
-from ..measure import tasks
 from ..measure.path import measure
 from ..worker.process import Worker, environment
 from .builder import Builder
@@ -61,7 +58,7 @@ class Runner:
 
     def _share(self, points: list[Point], devices: list[int]) -> None:
         queue, env = deque(points), environment(*(point.case for point in points))
-        self._workers = [Worker(env) for _ in devices]
+        self._workers = [self._builder.worker(env) for _ in devices]
         with ThreadPoolExecutor(len(devices)) as pool:
             try:
                 lanes = [
@@ -85,19 +82,17 @@ class Runner:
                     return
                 progress.say(self._status(point))
                 with progress.listening(lambda _: None):
-                    self._build_ahead(point.case, queue, worker, device)
+                    self._build_ahead(point, queue)
                     run = self._measure(point, worker, device)
                 if not self._stop.is_set():
                     self._save(run)
                 self._done, self._work_done = self._done + 1, self._work_done + _weight(point)
 
-    def _build_ahead(self, case: Case, queue: deque[Point], worker: Worker, device: int) -> None:
-        if self._builder.lacks(case):
-            self._builder.start([case, *(point.case for point in queue.copy())])
-        if self._builder.is_busy and not worker.starts:
-            with contextlib.suppress(GemmprofError):
-                worker.call_on(tasks.get_ready, case.but(device=device))
-        self._builder.wait()
+    def _build_ahead(self, point: Point, queue: deque[Point]) -> None:
+        if self._builder.lacks(point.case):
+            self._builder.start([point.case, *(one.case for one in queue.copy())])
+        if backends.stack(point.blank.backend).memory != "cuda":
+            self._builder.wait()
 
     def _measure(self, point: Point, worker: Worker, device: int, again: bool = True) -> Run:
         case = replace(point.case.but(device=device), is_one_of_many=True)
