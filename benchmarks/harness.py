@@ -16,7 +16,7 @@ import gemmprof
 from gemmprof.native import compilers
 
 EXAMPLES = Path(__file__).parents[1] / "examples/stacks"
-ROUNDS = 7
+ROUNDS = 11
 IN_C = r"""
 #include <stdio.h>
 #include <stdlib.h>

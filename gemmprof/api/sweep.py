@@ -116,8 +116,8 @@ def sweep(
             result.job, result.warnings = job, saved.warnings + result.warnings
             if cluster and any(run.status == "planned" for run in result.runs):
                 result.warnings.append(
-                    f"Some points have no result yet. Slurm's logs are in {store.folder / SLURM_LOGS}; "
-                    "the same command collects the rest."
+                    "Some points have no result yet. Slurm's logs are in "
+                    f"{store.folder / SLURM_LOGS}; the same command collects the rest."
                 )
             result.files = [str(saved.save(store.folder / EXPORT))]
     if is_gated:

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -9,8 +10,10 @@ import numpy as np
 
 from ..backends.base import HostArray
 from ..core.problem import Problem
+from ..hardware import cpu
 
 CHUNK = 1 << 18  # elements made at once: temporaries stay small whatever the problem
+THREADS, FEWEST_SHARED_CHUNKS = 4, 16
 MEAN_SQUARE = 7 / 12  # of a value uniform in [0.5, 1]
 
 Rows = Callable[[HostArray, HostArray, HostArray], HostArray]  # of the result, from A, B and which
@@ -19,6 +22,22 @@ Rows = Callable[[HostArray, HostArray, HostArray], HostArray]  # of the result, 
 def chunks(rows: int, width: int) -> Iterator[slice]:
     step = max(1, CHUNK // width)
     return (slice(start, start + step) for start in range(0, rows, step))
+
+
+def by_chunks(matrix: HostArray, compute: Callable[[slice], HostArray]) -> Iterator[HostArray]:
+    """For each chunk of its rows, in order. A large one gets threads, which end with the work."""
+
+    def quietly(part: slice) -> HostArray:
+        with np.errstate(all="ignore"):
+            return compute(part)
+
+    parts = list(chunks(*matrix.shape))
+    if len(parts) < FEWEST_SHARED_CHUNKS or cpu.usable() < THREADS:
+        yield from map(quietly, parts)
+        return
+    with ThreadPoolExecutor(THREADS) as pool:
+        for start in range(0, len(parts), FEWEST_SHARED_CHUNKS):  # so that few results wait
+            yield from pool.map(quietly, parts[start : start + FEWEST_SHARED_CHUNKS])
 
 
 class Reference(NamedTuple):
@@ -32,8 +51,10 @@ class Reference(NamedTuple):
 
 def _exact_product(a: HostArray, b: HostArray, rows: HostArray) -> HostArray:
     left, total = a[rows].astype(np.float64), np.zeros((len(rows), b.shape[1]))
-    for part in chunks(*b.shape):
-        total += np.einsum("ik,kj->ij", left[:, part], b[part].astype(np.float64))
+    for part in by_chunks(
+        b, lambda part: np.einsum("ik,kj->ij", left[:, part], b[part].astype(np.float64))
+    ):
+        total += part
     return total
 
 

@@ -3,7 +3,7 @@
 import numpy as np
 
 from ..backends.base import HostArray
-from .operations import Question, chunks
+from .operations import Question, by_chunks, chunks
 
 WORST_ROWS, RANDOM_ROWS, PROBES = 6, 4, 2
 # In a narrow format the rounding of a whole row would drown one wrong element, so each probe
@@ -38,8 +38,11 @@ def _by_rows(question: Question, c: HostArray, generator: np.random.Generator) -
 
 def _times(matrix: HostArray, vectors: HostArray) -> HostArray:
     """Each row of `vectors` multiplied by `matrix`."""
-    parts = chunks(*matrix.shape)
-    return np.hstack([np.einsum("ij,vj->vi", matrix[p].astype(np.float64), vectors) for p in parts])
+
+    def of_rows(part: slice) -> HostArray:
+        return np.asarray(np.einsum("ij,vj->vi", matrix[part].astype(np.float64), vectors))
+
+    return np.hstack(list(by_chunks(matrix, of_rows)))
 
 
 def _by_bands(question: Question, c: HostArray, generator: np.random.Generator) -> HostArray:

@@ -24,22 +24,27 @@ def build_all(cases: Sequence[Case]) -> None:
     os.nice(LOWEST_PRIORITY)  # a kernel on a GPU is timed meanwhile, and must not wait for a CPU
     with ThreadPoolExecutor(cpu.usable()) as pool:
         running = []
-        for case in cases:
+        # Loading a kernel waits for the build with its defaults, so those come first.
+        defaults = {case.kernel: case for case in cases}.values()
+        for case, is_default in (
+            *((one, True) for one in defaults),
+            *((one, False) for one in cases),
+        ):
             with contextlib.suppress(GemmprofError):
-                running.append(pool.submit(_build_first, _jobs(case)))
+                running.append(pool.submit(_build_first, _jobs(case, is_default)))
         for one in running:
             step("compiling", kernel=True)
             one.exception()
 
 
-def _jobs(case: Case) -> list[Job]:
+def _jobs(case: Case, is_default: bool) -> list[Job]:
     """The whole files, and then only what the function needs."""
     recipe, _ = recipe_for(case.kernel.path or "", case.kernel.function, case.settings)
     parameters, problem = recipe.parameters, case.problem()
     given = {name.lower(): value for name, value in case.settings.params.items()}
     chosen = {name: getattr(problem, role) for name, role in parameters.sizes.items()}
     chosen |= {name: given[name.lower()] for name in parameters.defaults() if name.lower() in given}
-    values = parameters.values(chosen, problem.format.storage)
+    values = parameters.values({} if is_default else chosen, problem.format.storage)
     cc = local_cc(case.settings.device) if recipe.language == CUDA else ""
     return [replace(recipe, is_reduced=one).library(values, cc) for one in (False, True)]
 

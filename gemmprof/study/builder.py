@@ -72,8 +72,9 @@ class Builder:
 
     def start_worker(self, cases: Sequence[Case], device: int) -> None:
         """For the cases of one kernel, if that is CUDA C++: a GPU takes seconds to start."""
-        if (cases[0].kernel.path or "").lower().endswith((".cu", ".cuh")) and gpu_count():
+        if (cases[0].kernel.path or "").lower().endswith((".cu", ".cuh")):
             self._spare = _Background(environment(*cases))
+            threading.Thread(target=gpu_count, daemon=True).start()  # this process will ask
             self._spare.start(tasks.get_ready, device, cases[0].settings.timeout)
 
     def worker(self, env: Mapping[str, str]) -> Worker:

@@ -55,7 +55,7 @@ def _expanded(text: str, warnings: list[str]) -> list[str]:
     helpers = _helpers(files, name)
     if helpers:
         shown = _listed(helpers)
-        warnings.append(f"Left out, since they serve other files and they have no kernel: {shown}")
+        warnings.append(f"Left out, since they serve other files and have no kernel: {shown}")
     files = [file for file in files if file not in helpers]
     if name:
         return [f"{file}:{name}" for file in files]

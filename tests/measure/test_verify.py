@@ -87,3 +87,13 @@ def test_zeros_from_rounded_partial_sums_pass(narrow_product):
     assert (
         (C == 0).any() and verify(problem, A, B, C).passed and verify(problem, A, B, right).passed
     )
+
+
+def test_a_large_product_is_checked_alike_on_several_threads(monkeypatch):
+    A = np.random.default_rng(0).random((2048, 2048), "float32") - 0.5
+    C, problem = A @ A, Problem(2048, 2048, 2048)
+    alone = verify(problem, A, A, C)
+    monkeypatch.setattr("gemmprof.hardware.cpu.usable", lambda: 8)
+    assert alone.passed and verify(problem, A, A, C) == alone
+    C[1500, 7] += 1
+    assert "C[1500, 7]" in verify(problem, A, A, C).detail
