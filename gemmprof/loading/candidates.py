@@ -140,10 +140,8 @@ class Candidates:
         given = {role: self.given[n] for n, role in convention.roles.items() if n in self.given}
         factors = {name: float(self.flags.get(name, given.get(name, one))) for name, one in _PLAIN}
         first = self.dtypes[0]
-        results = [self.types.get(name) for name, role in convention.roles.items() if role == "C"]
-        is_wider = _element(self.types) in NARROW and [r and r.dtype for r in results] == [
-            "float32"
-        ]
+        dtypes = {convention.roles.get(name): kind.dtype for name, kind in self.types.items()}
+        is_wider = dtypes.get("A") in NARROW and dtypes.get("C") == "float32"
         return replace(
             convention,
             transpose=parse_transpose(self.flags.get("transpose", "")),

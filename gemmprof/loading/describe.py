@@ -139,7 +139,7 @@ def _notes(binding: Binding, is_builtin: bool) -> list[str]:
             and convention.launch.shared_bytes
             and not binding.settings.dynamic_shared
         ):
-            more += " (the least that worked of the sizes tried)"
+            more += " (an amount found by trial)"
         if getattr(kernel.function, "local_arguments", 0):
             more = f" and {shared:,} bytes for each __local argument"
         notes.append(

@@ -41,9 +41,10 @@ def _guess_about_c(candidates: Candidates, convention: Convention, confirmed: bo
         return "It may need more shared memory than it got. Give --dynamic-shared BYTES."
     if not candidates.is_native or confirmed:
         return None
-    if function.is_lent_memory:
+    if function.is_lent_memory and candidates.case.fatal_attempts:
         return "Its containers are lent their memory, so it must not resize or replace them."
-    if not ({*SIZES, *LEADING_DIMENSIONS} & {*convention.roles.values()}):
+    takes_a_size = {*SIZES, *LEADING_DIMENSIONS} & {*convention.roles.values()}
+    if not (takes_a_size or function.finds_its_shapes):
         return "It takes no size, so give the one that it is written for with --N."
     if not getattr(function, "is_typed", True) and not settings.dtype:
         return "It got floats. If it takes doubles, pass --dtype float64."

@@ -56,6 +56,13 @@ def test_discovery_excuses_no_bug(measure, native):
     assert measure(f"{native}/forms.c:rows_turned", 24, transpose="B").gflops
 
 
+def test_a_wrong_kernel_on_vectors_is_called_wrong(measure, native):
+    Path("off.cpp").write_text(
+        (native / "forms.cpp").read_text().replace("k = 0; k < B", "k = 1; k < B")
+    )
+    assert "first term" in measure(f"{Path.cwd()}/off.cpp:nested", 24).verification.detail
+
+
 def test_limits_are_found_though_other_sizes_crash_it(measure, native):
     assert measure(f"{native}/forms.c:by_eights", 24).convention.multiple_of == 8
 
