@@ -23,6 +23,7 @@ from ..worker.process import Worker
 SEARCH_SHARE = 0.6  # of the budget; the rest is for the final
 FINALISTS = 5
 CONTENDING = 1.25  # a short timing further than this from the best is not luck
+BUILDING_S = 20.0  # a candidate in C is compiled first, however quick the cached ones were
 
 
 class Proposer:
@@ -68,7 +69,8 @@ def search(
         left = units.duration(max(0, until - began))
         progress.say(f"trying {describe(params)}, candidate {len(tried) + 1}; {left} left")
         # One candidate that crawls or hangs must not eat the budget.
-        patience = max(until - began, 3 * longest, 2) if longest else math.inf
+        least = BUILDING_S if case.kernel.is_native else 2
+        patience = max(until - began, 3 * longest, least) if longest else math.inf
         with progress.listening(lambda _: None):
             one = _screen(worker, case, params, best, min(case.settings.timeout, patience))
         tried.append(one)
