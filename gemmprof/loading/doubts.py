@@ -1,6 +1,7 @@
 """Tell a failure that may be due to a guess of ours from one that is the kernel's own."""
 
 from ..core.convention import LEADING_DIMENSIONS, SIZES, Convention
+from .attempts import Attempts
 from .candidates import Candidates
 from .roles import args_remedy
 
@@ -41,7 +42,8 @@ def _guess_about_c(candidates: Candidates, convention: Convention, confirmed: bo
         return "It may need more shared memory than it got. Give --dynamic-shared BYTES."
     if not candidates.is_native or confirmed:
         return None
-    if function.is_lent_memory and candidates.case.fatal_attempts:
+    has_crashed = Attempts.key(convention, None) in candidates.case.fatal_attempts
+    if function.is_lent_memory and has_crashed:
         return "Its containers are lent their memory, so it must not resize or replace them."
     takes_a_size = {*SIZES, *LEADING_DIMENSIONS} & {*convention.roles.values()}
     if not (takes_a_size or function.finds_its_shapes):

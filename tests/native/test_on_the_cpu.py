@@ -63,6 +63,13 @@ def test_a_wrong_kernel_on_vectors_is_called_wrong(measure, native):
     assert "first term" in measure(f"{Path.cwd()}/off.cpp:nested", 24).verification.detail
 
 
+def test_a_kernel_that_replaces_its_vector_is_not_blamed(measure, native):
+    text = (native / "forms.cpp").read_text().replace("C[i] = row;", "C[i] = std::vector(row);")
+    Path("moves.cpp").write_text(text)
+    with pytest.raises(InputError, match="must not resize or replace"):
+        measure(f"{Path.cwd()}/moves.cpp:nested", 24)
+
+
 def test_limits_are_found_though_other_sizes_crash_it(measure, native):
     assert measure(f"{native}/forms.c:by_eights", 24).convention.multiple_of == 8
 
