@@ -19,6 +19,7 @@ if TYPE_CHECKING:
     from .api.explain import explain as explain
     from .api.load import load as load
     from .api.machine import machine as machine
+    from .api.matmul import auto_choice as auto_choice
     from .api.matmul import matmul as matmul
     from .api.ncu import ncu as ncu
     from .api.nsys import nsys as nsys
@@ -59,6 +60,7 @@ __all__ = [
     "Runs",
     "Settings",
     "UnavailableError",
+    "auto_choice",
     "cfg",
     "check",
     "compare",
@@ -97,7 +99,7 @@ _HOMES = {
     "api.doctor": ["doctor"],
     "api.dump": ["dump"],
     "api.machine": ["machine"],
-    "api.matmul": ["matmul"],
+    "api.matmul": ["auto_choice", "matmul"],
     "api.load": ["load"],
     "api.plot": ["plot"],
     "api.sweep": ["sweep"],
@@ -130,7 +132,8 @@ def __getattr__(name: str) -> Any:
     if name not in _MODULE_OF:
         raise AttributeError(f"module 'gemmprof' has no attribute '{name}'")
     import_module(".api", __name__)  # lets results display themselves
-    return getattr(import_module(f".{_MODULE_OF[name]}", __name__), name)
+    globals()[name] = getattr(import_module(f".{_MODULE_OF[name]}", __name__), name)
+    return globals()[name]
 
 
 def __dir__() -> list[str]:

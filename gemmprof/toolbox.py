@@ -9,9 +9,11 @@ if TYPE_CHECKING:
     from .backends.cupy_device import compile_source
     from .backends.driver import compute_capability, multiprocessors
     from .backends.source import C_TYPES, SourceKernel
+    from .backends.streams import in_stream_order
     from .core.catalogue import TEXTBOOK
     from .core.kernel import Dims, Params
     from .hardware.cpu import caches as cpu_caches
+    from .hardware.current_gpu import GpuFacts, current_gpu
     from .hardware.vectors import VECTOR_BYTES, Vectors
 
 __all__ = [
@@ -19,6 +21,7 @@ __all__ = [
     "TEXTBOOK",
     "VECTOR_BYTES",
     "Dims",
+    "GpuFacts",
     "Params",
     "SourceKernel",
     "Vectors",
@@ -26,6 +29,8 @@ __all__ = [
     "compute_capability",
     "cpu_caches",
     "cublas_gemm",
+    "current_gpu",
+    "in_stream_order",
     "list_kernels",
     "multiprocessors",
 ]
@@ -34,6 +39,7 @@ _HOMES = {
     "TEXTBOOK": "core.catalogue:TEXTBOOK",
     "VECTOR_BYTES": "hardware.vectors:VECTOR_BYTES",
     "Dims": "core.kernel:Dims",
+    "GpuFacts": "hardware.current_gpu:GpuFacts",
     "Params": "core.kernel:Params",
     "SourceKernel": "backends.source:SourceKernel",
     "Vectors": "hardware.vectors:Vectors",
@@ -41,6 +47,8 @@ _HOMES = {
     "compute_capability": "backends.driver:compute_capability",
     "cpu_caches": "hardware.cpu:caches",
     "cublas_gemm": "backends.cublas:gemm",
+    "current_gpu": "hardware.current_gpu:current_gpu",
+    "in_stream_order": "backends.streams:in_stream_order",
     "list_kernels": "api.kernels:kernels",
     "multiprocessors": "backends.driver:multiprocessors",
 }

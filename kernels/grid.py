@@ -1,6 +1,6 @@
 """Launch arithmetic shared by the GPU kernels."""
 
-from typing import Any
+from typing import Any, NamedTuple
 
 from gemmprof import Param, Problem
 from gemmprof.toolbox import Dims, Params
@@ -9,6 +9,27 @@ from gemmprof.toolbox import Dims, Params
 def blocks(size: int, block: int) -> int:
     """How many blocks cover `size`."""
     return -(-size // block)
+
+
+class Division(NamedTuple):
+    """The tiles that fill whole waves are one job each. Each of the rest is cut along K."""
+
+    whole: int
+    rest: int
+    splits: int
+
+    @classmethod
+    def of(cls, tiles: int, splits: int, processors: int) -> "Division":
+        rest = tiles % processors if splits > 1 else 0
+        return cls(tiles - rest, rest, splits)
+
+    @property
+    def parts(self) -> int:
+        return self.rest * self.splits
+
+    @property
+    def jobs(self) -> int:
+        return self.whole + self.parts
 
 
 def square_tiles(problem: Problem, params: Params) -> tuple[Dims, Dims]:

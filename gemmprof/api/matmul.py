@@ -1,20 +1,38 @@
-import contextlib
-from collections.abc import Iterator
-from functools import cache, lru_cache
+from contextlib import nullcontext
+from dataclasses import replace
+from functools import lru_cache
 from importlib import import_module
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from .. import backends
+from ..backends import own_arrays
 from ..backends.base import Binding
+from ..backends.in_process import call_into, limited
+from ..backends.results import storage_dtype
 from ..core import catalogue
 from ..core.errors import InputError
-from ..core.kernel import Kernel
-from ..core.problem import FORMATS, OPERATIONS, Problem, positive
+from ..core.kernel import Kernel, Params
+from ..core.problem import FORMATS, OPERATIONS, Problem, Shape
 from ..core.settings import Settings
 
-_start = cache(backends.start)
+FORMAT_OF = {name: name for name in ("float16", "bfloat16", "float32", "float64")} | {
+    "float8_e4m3fn": "fp8"
+}
+Dtype = np.dtype[Any]
+
+
+class Plan(NamedTuple):
+    """All that depends only on the operands' shapes, dtypes and places."""
+
+    shape: Shape
+    dtype: Dtype
+    binding: Binding | None  # an empty product needs none
+    # The function and its further arguments, if NumPy arrays can go straight to it.
+    function: Any = None
+    values: tuple[Any, ...] = ()
+    any_strides: bool = False
 
 
 def matmul(
@@ -25,96 +43,158 @@ def matmul(
     threads: int | None = None,
     **params: Any,
 ) -> Any:
-    """A @ B by a ladder kernel, in this process, on NumPy or CuPy arrays.
+    """A @ B by a ladder kernel, in this process, on NumPy arrays, CuPy arrays or PyTorch tensors.
 
     Operands are matrices, or equal-length batches of them, with any strides. The result is the
-    same kind of array as A; operands are copied to and from the kernel's device where needed.
+    same kind of array as A; operands are copied to and from the kernel's device where needed. On a
+    GPU the work is queued as if on the current stream of the arrays' package.
+
+    `kernel="auto"` chooses a rung and a tiling for the arrays' device; `auto_choice` says which.
     """
-    entry = catalogue.find(kernel)
-    if FORMATS[entry.dtype].weight_bits:
-        raise InputError(f"{kernel} takes quantised weights.", "Choose another kernel.")
-    if not OPERATIONS[entry.op].sums:
-        raise InputError(f"{kernel} is not a matrix product.", "Choose another kernel.")
-    A, B = (array if _on_gpu(array) else np.asarray(array) for array in (A, B))
-    shape, dtype = _check(A, B, out)
-    home = import_module("cupy") if _on_gpu(A) else np
-    result = home.empty(shape, dtype) if out is None else out
-    if 0 in (*shape, A.shape[-1]):
-        result[...] = 0
-        return result
-
-    backend = _start(entry.backend, A.device.id if _on_gpu(A) else 0)
-    problem = Problem(
-        shape[-2], shape[-1], A.shape[-1], shape[0] if A.ndim == 3 else 1, dtype.name, entry.op
-    )
-    binding = _binding(kernel, problem, tuple(params.items()))
-    arrays = [backend.adopt(array, dtype) for array in (A, B)]
-    C = result if backend.holds(result) else backend.allocate(result.size, dtype).reshape(shape)
-    if not binding.kernel.spec.overwrites:
-        backend.fill(C, 0)
-    whole = A.ndim == 2 or binding.kernel.spec.batched
-    with _limited(entry.backend, threads):
-        for index in [...] if whole else range(len(C)):
-            backend.bind(binding, [arrays[0][index], arrays[1][index], C[index]])()
-    if C is not result:
-        values = C if _on_gpu(C) and _on_gpu(result) else backend.download(C)
-        result[...] = import_module("cupy").asarray(values) if _on_gpu(result) else values
-    return result
-
-
-def _on_gpu(array: Any) -> bool:
-    return hasattr(array, "__cuda_array_interface__")
-
-
-@lru_cache(256)
-def _binding(name: str, problem: Problem, params: tuple[tuple[str, Any], ...]) -> Binding:
-    entry, settings = catalogue.find(name), Settings(params=dict(params))
-    function = getattr(import_module(entry.module), entry.function)
-    kernel = Kernel(
-        name, function, function.__gemmprof__, entry.backend, backends.stack(entry.backend).dtypes
-    )
-    return Binding(kernel, problem, kernel.resolve(problem, settings.params), settings)
-
-
-def _check(A: Any, B: Any, out: Any) -> tuple[tuple[int, ...], np.dtype[Any]]:
-    if A.ndim not in (2, 3) or A.ndim != B.ndim or A.shape[:-2] != B.shape[:-2]:
-        raise InputError(
-            f"A has shape {A.shape} and B {B.shape}.", "Give two matrices, or two equal batches."
-        )
-    if A.shape[-1] != B.shape[-2]:
-        raise InputError(
-            f"A has {A.shape[-1]} columns but B has {B.shape[-2]} rows.", "They must be equal."
-        )
-    shape, dtype = (*A.shape[:-1], B.shape[-1]), np.promote_types(A.dtype, B.dtype)
-    if dtype.name not in FORMATS:
-        raise InputError(f"The operands are {dtype}.", "Convert them with .astype('float32').")
-    if out is not None:
-        if getattr(out, "shape", None) != shape or out.dtype != dtype:
-            raise InputError("`out` does not fit the product.", f"It must be {dtype}, {shape}.")
-        if not getattr(out.flags, "writeable", True):
-            raise InputError("`out` is read-only.", "Give a writable array.")
-        module = import_module("cupy") if _on_gpu(out) else np
-        if any(_on_gpu(x) == _on_gpu(out) and module.shares_memory(out, x) for x in (A, B)):
-            raise InputError("`out` overlaps an input.", "Give a separate array, or leave it out.")
-    return shape, dtype
-
-
-@contextlib.contextmanager
-def _limited(backend: str, threads: int | None) -> Iterator[None]:
-    """Use that many threads for this call only."""
-    if threads is None:
-        yield
-    elif backends.stack(backend).instrumented:
-        import numba
-
-        before = numba.get_num_threads()
-        numba.set_num_threads(min(positive("threads", threads), numba.config.NUMBA_NUM_THREADS))
-        try:
-            yield
-        finally:
-            numba.set_num_threads(before)
+    gpu = None
+    if type(A) is type(B) is np.ndarray and (out is None or type(out) is np.ndarray):
+        plan = _plan(kernel, A.shape, B.shape, A.dtype, B.dtype, tuple(params.items()))
+        result = np.empty(plan.shape, plan.dtype) if out is None else _checked(out, A, B, plan)
+        if plan.function and threads is None and _suit(plan, A, B, result):
+            plan.function(A, B, result, *plan.values)
+            return result
     else:
-        from threadpoolctl import threadpool_limits
+        A, B = own_arrays.accepted(A), own_arrays.accepted(B)
+        gpu = _gpu_of(A, B, out)
+        plan = _plan_for(kernel, A, B, gpu, params)
+        if out is None:
+            result = own_arrays.empty_beside(A, plan.shape, plan.dtype)
+        else:
+            result = _checked(own_arrays.accepted(out), A, B, plan)
+    if not plan.binding:
+        result[...] = 0
+    else:
+        with nullcontext() if threads is None else limited(plan.binding.kernel.backend, threads):
+            call_into(plan.binding, A, B, result, gpu)
+    return result if out is None else out
 
-        with threadpool_limits(positive("threads", threads), "blas"):
-            yield
+
+def auto_choice(A: Any, B: Any) -> Params:
+    """What `matmul(A, B, kernel="auto")` runs: the `rung`, and its parameters. Nothing is run."""
+    A, B = own_arrays.accepted(A), own_arrays.accepted(B)
+    binding = _plan_for(catalogue.AUTO, A, B, _gpu_of(A, B, None), {}).binding
+    return dict(binding.params) if binding else {}
+
+
+def _suit(plan: Plan, A: Any, B: Any, C: Any) -> bool:
+    a, b, c = A.flags, B.flags, C.flags
+    in_order = plan.any_strides or (a.c_contiguous and b.c_contiguous and c.c_contiguous)
+    return bool(in_order and a.aligned and b.aligned and c.aligned)
+
+
+def _gpu_of(A: Any, B: Any, out: Any) -> int | None:
+    if not (out is None or hasattr(out, "dtype")):
+        raise InputError(f"`out` is a {type(out).__name__}.", "Give an array or a tensor.")
+    arrays = (A, B) if out is None else (A, B, own_arrays.accepted(out))
+    gpus = {index for index in map(own_arrays.gpu_of, arrays) if index is not None}
+    if len(gpus) > 1:
+        raise InputError(f"The arrays are on GPUs {sorted(gpus)}.", "Move them to one.")
+    return gpus.pop() if gpus else None
+
+
+def _plan_for(kernel: str, A: Any, B: Any, gpu: int | None, params: Params) -> Plan:
+    by_columns = tuple(
+        name
+        for name, array in (("A", A), ("B", B))
+        if gpu is not None and array.ndim > 1 and own_arrays.is_by_columns(array)
+    )
+    shapes, dtypes = (tuple(A.shape), tuple(B.shape)), map(own_arrays.dtype_of, (A, B))
+    return _plan(kernel, *shapes, *dtypes, tuple(params.items()), gpu, by_columns)
+
+
+@lru_cache(1024)
+def _plan(
+    name: str,
+    a_shape: Shape,
+    b_shape: Shape,
+    a_dtype: Dtype,
+    b_dtype: Dtype,
+    params: tuple[tuple[str, Any], ...],
+    gpu: int | None = None,
+    by_columns: tuple[str, ...] = (),
+) -> Plan:
+    entry = catalogue.auto(gpu is not None) if name == catalogue.AUTO else catalogue.find(name)
+    if FORMATS[entry.dtype].weight_bits:
+        raise InputError(f"{name} takes quantised weights.", "Choose another kernel.")
+    if not OPERATIONS[entry.op].sums:
+        raise InputError(f"{name} is not a matrix product.", "Choose another kernel.")
+    shape, number = _result_shape(a_shape, b_shape), _format(a_dtype, b_dtype)
+    dtype = storage_dtype(FORMATS[number].result or number)
+    if 0 in (*shape, a_shape[-1]):
+        return Plan(shape, dtype, None)
+    if obstacle := backends.obstacle(entry.backend):
+        raise obstacle
+    batch = shape[0] if len(shape) == 3 else 1
+    problem = Problem(shape[-2], shape[-1], a_shape[-1], batch, number, entry.op)
+    with nullcontext() if gpu is None else import_module("cupy").cuda.Device(gpu):
+        binding = _binding(entry, problem, dict(params), by_columns)
+    spec = binding.kernel.spec
+    is_direct = (
+        spec.overwrites and (spec.batched or len(shape) == 2) and a_dtype == b_dtype == dtype
+    )
+    if not (is_direct and backends.stack(entry.backend).memory == "host"):
+        return Plan(shape, dtype, binding)
+    values = tuple(binding.in_order([None] * 3)[3:])
+    return Plan(shape, dtype, binding, binding.kernel.function, values, spec.any_strides)
+
+
+def _binding(
+    entry: catalogue.Entry, problem: Problem, params: Params, by_columns: tuple[str, ...]
+) -> Binding:
+    function, settings = (
+        getattr(import_module(entry.module), entry.function),
+        Settings(params=params),
+    )
+    dtypes = backends.stack(entry.backend).dtypes
+    kernel = Kernel(entry.name, function, function.__gemmprof__, entry.backend, dtypes)
+    if problem.dtype not in (own := kernel.spec.dtypes or dtypes):
+        usable = " or ".join(name for name, number in FORMAT_OF.items() if number in own)
+        raise InputError(
+            f"{entry.name} does not compute in {problem.dtype}.",
+            f"Convert the operands to {usable}, or choose another kernel.",
+        )
+    usual = kernel.usual_convention(settings.params)
+    convention = replace(usual, layout=dict.fromkeys(by_columns, "F"))
+    return Binding(kernel, problem, kernel.resolve(problem, settings.params, convention), settings)
+
+
+def _result_shape(a: Shape, b: Shape) -> Shape:
+    if len(a) not in (2, 3) or len(a) != len(b) or a[:-2] != b[:-2]:
+        raise InputError(f"A has shape {a} and B {b}.", "Give two matrices, or two equal batches.")
+    if a[-1] != b[-2]:
+        raise InputError(f"A has {a[-1]} columns but B has {b[-2]} rows.", "They must be equal.")
+    return (*a[:-1], b[-1])
+
+
+def _format(a: Dtype, b: Dtype) -> str:
+    try:
+        return FORMAT_OF[np.promote_types(a, b).name]
+    except (KeyError, TypeError):
+        kinds = " and ".join(dict.fromkeys((a.name, b.name)))
+        raise InputError(f"The operands are {kinds}.", "Convert them to float32.") from None
+
+
+def _checked(out: Any, A: Any, B: Any, plan: Plan) -> Any:
+    is_numpy = type(out) is type(A) is type(B) is np.ndarray
+    if (
+        out.shape != plan.shape
+        or (out.dtype if is_numpy else own_arrays.dtype_of(out)) != plan.dtype
+    ):
+        raise InputError(
+            "`out` does not fit the product.", f"It must be {plan.dtype}, {plan.shape}."
+        )
+    if isinstance(out, np.ndarray) and not out.flags.writeable:
+        raise InputError("`out` is read-only.", "Give a writable array.")
+    overlap = np.shares_memory if is_numpy else own_arrays.overlap
+    if overlap(out, A) or overlap(out, B):
+        raise InputError("`out` overlaps an input.", "Give a separate array, or leave it out.")
+    strides = out.strides if is_numpy else own_arrays.strides_of(out)
+    axes = zip(out.shape, strides, strict=True) if plan.binding and 0 in strides else ()
+    if any(size > 1 and not step for size, step in axes):
+        raise InputError("Elements of `out` share memory.", "Give one that is not expanded.")
+    return out

@@ -51,7 +51,16 @@ def has_failed() -> bool:
     return bool(driver and is_in_use() and driver.cuCtxSynchronize())
 
 
-def _attribute(number: int, device: int) -> int | None:
+def current_device() -> int:
+    """The one that this thread uses, or else the first."""
+    driver, device = library(), ctypes.c_int(0)
+    if driver:
+        driver.cuCtxGetDevice(ctypes.byref(device))
+    return device.value
+
+
+def attribute(number: int, device: int) -> int | None:
+    """By its number in CUdevice_attribute."""
     driver, value = library(), ctypes.c_int()
     if driver is None or device >= gpu_count():
         return None
@@ -75,12 +84,16 @@ def pretend(cc: str) -> None:
     _pretended[:] = [cc]
 
 
+def pretended() -> str | None:
+    return _pretended[0] if _pretended else None
+
+
 def compute_capability(device: int) -> str | None:
     if _pretended:
         return _pretended[0]
-    major = _attribute(75, device)
-    return f"{major}.{_attribute(76, device)}" if major else None
+    major = attribute(75, device)
+    return f"{major}.{attribute(76, device)}" if major else None
 
 
 def multiprocessors(device: int) -> int | None:
-    return _attribute(16, device)
+    return attribute(16, device)

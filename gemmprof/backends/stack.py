@@ -51,6 +51,7 @@ class Stack(NamedTuple):
     # Its kernels may read arrays through pointers, so a wrong dtype gives rubbish, not an error.
     raw_pointers: bool = False
     takes_layouts: bool = True  # its arrays can be column-major or strided
+    takes_tensors: bool = False  # its built-in kernels get PyTorch's
     # Why it cannot run here, although its packages and its device are there.
     obstacle: Callable[[], UnavailableError | None] = lambda: None
 

@@ -13,9 +13,11 @@ from .torch_host import as_inference, call_on_copies, uncompiled, with_own_dtype
 
 
 def as_tensors(binding: Binding, arrays: Sequence[Any]) -> list[Any]:
-    """An array of uint8 may hold the bits of a float8."""
+    """An array of uint8 may hold the bits of a float8. Quantised weights stay as they are."""
     return [
-        with_own_dtype(
+        array
+        if isinstance(array, tuple)
+        else with_own_dtype(
             torch.as_tensor(array.view(f"i{array.itemsize}"), device="cuda"),
             binding.slots[role] if array.itemsize == 1 else array,
         )

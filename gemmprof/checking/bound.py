@@ -52,7 +52,7 @@ class BoundKernel:
 
     def _bind(self) -> Call:
         arrays = handed(self.binding, self.operands.memories)
-        if self.kernel.spec.quantized:
+        if self.kernel.spec.quantized and self.operands.weights:
             arrays[0][1] = self.operands.weights
         calls = [self.backend.bind(self.binding, one) for one in arrays]
         if self.binding.own and self.problem.dtype == "tf32":  # for a reference and a model alike

@@ -5,6 +5,7 @@ configuration, since nothing can be timed.
 """
 
 import math
+import re
 import warnings
 from contextlib import nullcontext
 from dataclasses import dataclass
@@ -28,7 +29,7 @@ _launches: list[tuple[Any, tuple[int, ...]]] = []
 class Dtype(str):
     @property
     def itemsize(self) -> int:
-        return int(self[-2:]) // 8
+        return int(re.findall(r"\d+", self)[0]) // 8
 
 
 @dataclass(frozen=True)
@@ -57,6 +58,14 @@ class Tensor:
         dense = tuple(math.prod(self.shape[n + 1 :]) for n in range(len(self.shape)))
         strides = self.strides or dense
         return strides if axis is None else strides[axis]
+
+    @property
+    def T(self) -> "Tensor":
+        return Tensor(self.shape[::-1], self.dtype, self.stride()[::-1])
+
+    def narrow(self, axis: int, start: int, length: int) -> "Tensor":
+        shape = (*self.shape[:axis], length, *self.shape[axis + 1 :])
+        return Tensor(shape, self.dtype, self.stride())
 
     def new_empty(self, shape: tuple[int, ...], dtype: Any = None) -> "Tensor":
         return Tensor(shape, Dtype(str(dtype or self.dtype).removeprefix("torch.")))

@@ -4,12 +4,14 @@ import ast
 import itertools
 from dataclasses import dataclass, replace
 from functools import cache
+from importlib import import_module
 from importlib.util import find_spec
 from pathlib import Path
 
 from .errors import UnavailableError, unknown
 
 PACKAGE = "gemmprof.kernels"
+AUTO = "auto"
 # The names that existing benchmark scripts use.
 ALIASES = {
     "numpy_mul": "numpy",
@@ -64,12 +66,27 @@ def everything() -> dict[str, Entry]:
     textbook = replace(ladder()["naive"], module=f"{PACKAGE}.cpu.textbook")
     return (
         ladder()
+        | {AUTO: auto(on_gpu=False)}
         | {alias: replace(ladder()[name], name=alias) for alias, name in ALIASES.items()}
         | {name: replace(textbook, name=name, function=name) for name in TEXTBOOK}
     )
 
 
+def auto(on_gpu: bool) -> Entry:
+    return replace(ladder()["auto_gpu" if on_gpu else "auto_cpu"], name=AUTO)
+
+
+@cache
+def _auto_here() -> Entry:
+    on_gpu = auto(on_gpu=True)
+    obstacle = import_module("gemmprof.backends").obstacle(on_gpu.backend)
+    return auto(on_gpu=not obstacle)
+
+
 def find(name: str) -> Entry:
+    """`auto` is that for the GPU wherever that can run."""
+    if name == AUTO:
+        return _auto_here()
     if name not in everything():
         hint = "Run `gemmprof kernels` for the list, or give your own as file.py:function."
         raise unknown("kernel", name, everything(), hint)

@@ -3,7 +3,7 @@
 import ast
 import contextlib
 import inspect
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from importlib import import_module
@@ -55,7 +55,7 @@ class Spec:
     # It takes int8 or int4 weights as B = (codes, scales); other kernels get them as float16.
     quantized: bool = False
     # The format that it really multiplies in, and its operations for each one counted.
-    work: Callable[[Problem, Params], tuple[str, float]] | None = None
+    work: Callable[[Problem, Params], tuple[str, float] | None] | None = None
     # Place in the built-in ladder.
     rung: int | None = None
     # It takes C-ordered operands only, so other layouts are refused.
@@ -73,6 +73,11 @@ class Spec:
     reference: Callable[..., Any] | None = None
     inputs: Callable[..., Any] | None = None
     flops: str | float | None = None
+    # Like `defaults`, and applied after them. It also gets the names of the operands that are
+    # stored by columns, and the parameters that are given.
+    plan: Callable[[Problem, Collection[str], Params], Params] | None = None
+    # It is fast on any strides, so `gemmprof.matmul` does not copy its operands to C order.
+    any_strides: bool = False
 
 
 def kernel(**declared: Any) -> Callable[[F], F]:
@@ -194,6 +199,10 @@ class Kernel:
                 values[name] = first if param.default is None else param.default
         if self.spec.defaults:
             values |= self.spec.defaults(problem)
+        if self.spec.plan:
+            placed = zip(OPERANDS, convention.placements, strict=True)
+            by_columns = {name for name, placement in placed if placement.column_major}
+            values |= self.spec.plan(problem, by_columns, self.in_own_spelling(given))
         for name, value in self.in_own_spelling(given).items():
             if name in supplied:
                 values[name] = value

@@ -3,23 +3,27 @@
 A block computes `bm` by `bn` of C, and a thread `tm` by `tn`, reading its operands as 128-bit
 vectors. While one `bk`-deep slab of A and B is multiplied, the next `stages - 1` are on their way
 into shared memory, with one barrier a slab. Small problems have too few tiles to fill the GPU, so
-`ks` groups of warps each take a slice of every slab and add their sums at the end.
+`ks` groups of warps each take a slice of every slab and add their sums at the end. Where that is
+not enough, as for a long K or the last wave, `splits` blocks share a tile, as in `triton_split_k`.
 """
 
 from functools import cache
 from typing import Any
 
-from numba import cuda, int32, int64
+from numba import cuda, int32, int64, uint32
 
 from gemmprof import InputError, Param, Problem, kernel
-from gemmprof.toolbox import Params, multiprocessors
+from gemmprof.toolbox import Params, current_gpu
 
-from ..grid import blocks
+from ..grid import Division, blocks
+from ..model import planner
 from .intrinsics import at, copier, instruction, pointer, tile_ops
+from .parts import add_up, room_for_parts
 
 PAD = 4  # puts neighbouring rows of A in different banks
 # Tall thread tiles store A transposed. That takes narrower copies, but far fewer registers.
 FLIP_FROM = 16
+MOST_ROWS_OF_BLOCKS = 65535  # in a grid
 
 
 def shared_elements(bm: int, bn: int, bk: int, tm: int, ks: int, stages: int) -> int:
@@ -29,7 +33,9 @@ def shared_elements(bm: int, bn: int, bk: int, tm: int, ks: int, stages: int) ->
 
 
 @cache
-def build(real: Any, aligned: bool, asynchronous: bool, tiling: tuple[int, ...]) -> Any:
+def build(
+    real: Any, aligned: bool, asynchronous: bool, tiling: tuple[int, ...], split: bool = False
+) -> Any:
     """The kernel for one tiling. `aligned`: every row starts on a 16-byte boundary."""
     bm, bn, bk, tm, tn, ks, stages = tiling
     group = (bm // tm) * (bn // tn)
@@ -44,7 +50,7 @@ def build(real: Any, aligned: bool, asynchronous: bool, tiling: tuple[int, ...])
     run = 16 // real().itemsize if aligned else 1
     a_run = 1 if flipped else run
     a_rows, b_rows = threads * a_run // bk, max(1, threads * run // bn)
-    b_span = min(bn, threads * run)
+    a_turns, b_span = max(1, bm // a_rows), min(bn, threads * run)
     copy_a, copy_b = (copier(n * real().itemsize, asynchronous) for n in (a_run, run))
     commit = instruction("cp.async.commit_group;", asynchronous)
     wait = instruction(f"cp.async.wait_group {stages - 2};", asynchronous)
@@ -56,9 +62,10 @@ def build(real: Any, aligned: bool, asynchronous: bool, tiling: tuple[int, ...])
         rows, deep, columns = live
         i, k = int32(t // (bk // a_run)), int32(t % (bk // a_run) * a_run)
         to, source = at(slab, int32(i * i_step + k * k_step)), at(a, int64(i) * K + k)
-        for r in range(bm // a_rows):
+        for r in range(a_turns):
             inside = (i < int32(rows - r * a_rows)) & (k < deep)
-            copy_a(at(to, r * a_rows * i_step), at(source, int64(K) * (r * a_rows)), inside)
+            if a_rows <= bm or i < bm:
+                copy_a(at(to, r * a_rows * i_step), at(source, int64(K) * (r * a_rows)), inside)
         k, j = int32(t // (b_span // run)), int32(t % (b_span // run) * run)
         to, source = at(slab, int32(b_start + k * bn + j)), at(b, int64(k) * N + j)
         for r in range(bk // b_rows):
@@ -68,15 +75,15 @@ def build(real: Any, aligned: bool, asynchronous: bool, tiling: tuple[int, ...])
                 copy_b(at(to, r * b_rows * bn + c * b_span), at(source, offset), inside)
         commit()
 
-    @cuda.jit(launch_bounds=(threads, 1))
-    def cuda_register(A: Any, B: Any, C: Any) -> None:
+    @cuda.jit(device=True, inline="always")
+    def one_tile(A: Any, B: Any, top: int, left: int, span: Any, c: Any, ldc: int) -> None:
+        """Write the sums over a `span` of k, as its start and length, to the tile at `c`."""
         tiles = pointer(cuda.shared.array(shared_size, real, alignment=16))
         sums = pointer(cuda.local.array(sums_size, real))
         for e in range(sums_size):
             sums[e] = 0
 
         M, K, N = int32(A.shape[0]), int32(A.shape[1]), int32(B.shape[1])
-        top, left = int32(cuda.blockIdx.y * bm), int32(cuda.blockIdx.x * bn)
         t = cuda.threadIdx.x & (threads - 1)
         part, warp, lane = t // group, t % group // 32, t % 32
         row = warp // across * 4 * tm + (lane // 16 * 2 + lane % 2) * lane_rows
@@ -85,8 +92,8 @@ def build(real: Any, aligned: bool, asynchronous: bool, tiling: tuple[int, ...])
         a_mine = at(tiles, int32(row * i_step + part * depth * k_step))
         b_mine = at(tiles, int32(b_start + part * depth * bn + column))
 
-        a, b = at(pointer(A), int64(top) * K), at(pointer(B), left)
-        rows, deep, columns = int32(M - top), K, int32(N - left)
+        a, b = at(pointer(A), int64(top) * K + span[0]), at(pointer(B), int64(span[0]) * N + left)
+        rows, deep, columns = int32(M - top), int32(span[1]), int32(N - left)
         busy = (row < rows) & (column < columns)  # so a thin edge tile ends early
         for stage in range(stages - 1):
             fetch(at(tiles, stage * buffer), a, b, t, K, N, (rows, deep, columns))
@@ -115,15 +122,35 @@ def build(real: Any, aligned: bool, asynchronous: bool, tiling: tuple[int, ...])
                 collect(sums, slot, group)
             half //= 2
         if part == 0:
-            corner = at(pointer(C), int64(top + row) * N + left + column)
-            write(sums, corner, N, rows - row, columns - column)
+            write(sums, at(c, int64(row) * ldc + column), ldc, rows - row, columns - column)
 
-    return cuda_register
+    @cuda.jit(launch_bounds=(threads, 1))
+    def cuda_register(A: Any, B: Any, C: Any) -> None:
+        top, left, N = int32(cuda.blockIdx.y * bm), int32(cuda.blockIdx.x * bn), int32(C.shape[1])
+        one_tile(A, B, top, left, (0, A.shape[1]), at(pointer(C), int64(top) * N + left), N)
+
+    @cuda.jit(launch_bounds=(threads, 1))
+    def cuda_register_split(A: Any, B: Any, C: Any, parts: Any, division: Any) -> None:
+        """The first `whole` blocks have a tile each, and the others a part of one of the `rest`."""
+        whole, rest, length = uint32(division[0]), uint32(division[1]), division[2]
+        job, K, N = uint32(cuda.blockIdx.x), A.shape[1], int32(C.shape[1])
+        tile, first, number = job, int64(0), uint32(job - whole)
+        if job >= whole:
+            tile, first = uint32(whole + number % rest), int64(number // rest) * length
+        in_a_row = uint32((N + bn - 1) // bn)
+        top, left = int32(tile // in_a_row * bm), int32(tile % in_a_row * bn)
+        c, ldc, span = at(pointer(C), int64(top) * N + left), N, (first, K)
+        if job >= whole:
+            c, ldc = at(pointer(parts), int64(number) * (bm * bn)), int32(bn)
+            span = (first, min(length, K - first))
+        one_tile(A, B, top, left, span, c, ldc)
+
+    return cuda_register_split if split else cuda_register
 
 
 def tiling(problem: Problem) -> Params:
-    """The tiling that would end first, if the blocks ran in waves of one a multiprocessor."""
-    processors = multiprocessors(0) or 132
+    """Beside parameters that fit no modelled tiling: the one whose waves would end first."""
+    processors = current_gpu().processors
 
     def cost(choice: tuple[Any, ...]) -> float:
         bm, bn, *_, efficiency = choice
@@ -162,7 +189,7 @@ def fits(params: Any, itemsize: int = 4) -> bool | str:
         return "every size must be a power of two"
     if bm < 4 * tm or bn < 8 * tn or bk < 4 * ks:
         return "a warp needs bm >= 4*tm, bn >= 8*tn and bk >= 4*ks"
-    if not bk <= threads <= min(1024, min(bm, bn) * bk // 4):
+    if not bk <= threads <= min(1024, bn * bk // 4):
         return f"{threads} threads cannot copy the slabs in equal runs"
     if tm * tn > 128 or threads * (tm * tn + 48) > 1 << 16:
         return "the accumulators do not fit in registers"
@@ -179,19 +206,27 @@ def starts_aligned(array: Any) -> bool:
 @kernel(
     rung=140,
     backend="cuda",
-    params=SPACE,
+    params=SPACE | {"splits": Param(1, minimum=1)},
     defaults=tiling,
+    plan=planner("cuda_register"),
     constraint=fits,
     dtypes=("float32", "float64"),
     overwrites=True,
     contiguous=True,
 )
-def cuda_register(A: Any, B: Any, C: Any, **sizes: int) -> None:
+def cuda_register(A: Any, B: Any, C: Any, splits: int = 1, **sizes: int) -> None:
     if isinstance(reason := fits(sizes, C.dtype.itemsize), str):
         raise InputError(f"In {C.dtype}, {reason}.", "Choose smaller tiles.")
-    bm, bn, _, tm, tn, ks, _ = chosen = tuple(sizes[name] for name in SPACE)
+    bm, bn, bk, tm, tn, ks, _ = chosen = tuple(sizes[name] for name in SPACE)
     aligned = all(map(starts_aligned, (A, B, C)))
     asynchronous = tuple(cuda.get_current_device().compute_capability) >= (8, 0)
-    built = build(C.dtype.type, aligned, asynchronous, chosen)
-    M, N = C.shape
-    built[(blocks(N, bn), blocks(M, bm)), (bm // tm) * (bn // tn) * ks](A, B, C)
+    (M, K), N, threads = A.shape, B.shape[1], (bm // tm) * (bn // tn) * ks
+    division = Division.of(blocks(M, bm) * blocks(N, bn), splits, current_gpu().processors)
+    if not division.parts and blocks(M, bm) <= MOST_ROWS_OF_BLOCKS:
+        built = build(C.dtype.type, aligned, asynchronous, chosen)
+        built[(blocks(N, bn), blocks(M, bm)), threads](A, B, C)
+        return
+    parts, length = room_for_parts(C, division.parts * bm * bn), blocks(blocks(K, bk), splits) * bk
+    built = build(C.dtype.type, aligned, asynchronous, chosen, split=True)
+    built[division.jobs, threads](A, B, C, parts, (division.whole, division.rest, length))
+    add_up(parts, C, (bm, bn), division)

@@ -1,46 +1,103 @@
 """Feed the tensor cores from the copy engine, and keep one program on each multiprocessor.
 
 Tensor descriptors let hardware compute addresses and handle edges. A program loops over many
-tiles, so the loads of its next tile overlap the store of its last. That needs compute capability
-9.0 and rows of whole 16-byte units; anything else goes to `triton_grouped`.
+tiles, so the loads of its next tile overlap the store of its last. An operand whose lines do not
+start on 16-byte boundaries is first copied to one whose lines do, unless `direct` reads it through
+pointers. Below compute capability 9.0, Triton turns the descriptors into plain loads.
+
+A tensor core's tile has at least 64 rows but may have 16 columns, so for few rows of A, `swap`
+computes the transposed product.
 """
 
 # mypy: disable-error-code="no-untyped-def"
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import triton
 import triton.language as tl
-from triton.tools.tensor_descriptor import TensorDescriptor
 
 from gemmprof import Param, Problem, kernel
-from gemmprof.toolbox import Params, compute_capability, multiprocessors
+from gemmprof.toolbox import Params, current_gpu
 
 from ..grid import blocks
-from .grouped import triton_grouped
-from .tile import grouped_order, powers_of_two
+from ..model import planner
+from .matrices import described, load, store_in_halves, strided, writable
+from .tile import SIZES, grouped_order, powers_of_two
 
 
 @triton.jit
+def tile_sum(
+    a, b, M, N, K, top, left, first, last,
+    BM: tl.constexpr, BN: tl.constexpr, BK: tl.constexpr,
+    FLIP_A: tl.constexpr, FLIP_B: tl.constexpr, PRECISION: tl.constexpr,
+):  # fmt: skip
+    """A tile's sum over the slabs from `first` up to `last`."""
+    total = tl.zeros((BM, BN), tl.float64 if PRECISION == "float64" else tl.float32)
+    INPUTS: tl.constexpr = "tf32" if PRECISION == "tf32" else "ieee"
+    for slab in range(first, last):
+        of_a = load(a, top, slab * BK, M, K, BM, BK, FLIP_A)
+        of_b = load(b, slab * BK, left, K, N, BK, BN, FLIP_B)
+        total = tl.dot(of_a, of_b, total, input_precision=INPUTS, out_dtype=total.dtype)
+    return total
+
+
+@triton.jit(do_not_specialize=["M", "N", "K", "tiles"])
 def matmul_half(
     a, b, c, M, N, K,
     BM: tl.constexpr, BN: tl.constexpr, BK: tl.constexpr, GROUP: tl.constexpr,
-    PERSISTENT: tl.constexpr,
+    PERSISTENT: tl.constexpr, FLIP_A: tl.constexpr = False, FLIP_B: tl.constexpr = False,
+    PRECISION: tl.constexpr = "float32", SUM: tl.constexpr = tile_sum, tiles=None,
 ):  # fmt: skip
+    """The first `tiles` tiles of C, or all of them."""
     down, across = tl.cdiv(M, BM), tl.cdiv(N, BN)
-    for tile in tl.range(tl.program_id(0), down * across, tl.num_programs(0), flatten=PERSISTENT):
+    count = down * across if tiles is None else tiles
+    for tile in tl.range(tl.program_id(0), count, tl.num_programs(0), flatten=PERSISTENT):
         i, j = grouped_order(tile, down, across, GROUP)
-        total = tl.zeros((BM, BN), tl.float32)
-        for k in range(tl.cdiv(K, BK)):
-            total = tl.dot(a.load([i * BM, k * BK]), b.load([k * BK, j * BN]), total)
-        # Stored in halves, the result needs less shared memory, which leaves room for a stage.
-        left, right = tl.split(tl.permute(tl.reshape(total, (BM, 2, BN // 2)), (0, 2, 1)))
-        c.store([i * BM, j * BN], left.to(c.dtype))
-        c.store([i * BM, j * BN + BN // 2], right.to(c.dtype))
+        total = SUM(
+            a, b, M, N, K, i * BM, j * BN, 0, tl.cdiv(K, BK), BM, BN, BK, FLIP_A, FLIP_B, PRECISION
+        )
+        store_in_halves(c, i * BM, j * BN, M, N, total)
+
+
+class Launch(NamedTuple):
+    result: Any  # C, or its transpose
+    tile: tuple[int, int]
+    tiles: int
+    arguments: tuple[Any, ...]  # those of `matmul_half`, up to `SUM`
+    options: dict[str, int]
+
+
+def prepare(
+    A: Any, B: Any, C: Any, dtype: str, sizes: dict[str, int], reach_second: Any = None
+) -> Launch:
+    """`reach_second` is like `described`, for a kernel that prepares that operand itself."""
+    BM, BN, BK = (sizes[name] for name in SIZES)
+    if sizes.get("swap"):
+        A, B, C, BM, BN = B.T, A.T, C.T, BN, BM
+    (M, K), N = A.shape, B.shape[1]
+    is_direct = sizes.get("direct")
+    reach = (lambda matrix, *_: (strided(matrix), False)) if is_direct else described
+    (a, b), flips = zip(reach(A, BM, BK), (reach_second or reach)(B, BK, BN), strict=True)
+    c = strided(C) if is_direct else writable(C, BM, BN // 2)
+    precision = dtype if dtype in ("tf32", "float64") else "float32"
+    order = (sizes["group"], bool(sizes["persistent"]))
+    warps = sizes.get("warps") or (8 if BM * BN * C.element_size() > 1 << 15 else 4)
+    return Launch(
+        C,
+        (BM, BN),
+        blocks(M, BM) * blocks(N, BN),
+        (a, b, c, M, N, K, BM, BN, BK, *order, *flips, precision),
+        {"num_warps": warps, "num_stages": sizes["stages"]},
+    )
+
+
+def programs(jobs: int, persistent: int) -> tuple[int]:
+    """`persistent` programs on each multiprocessor; with 0, one for each job."""
+    return (min(jobs, persistent * current_gpu().processors or jobs),)
 
 
 def tiling(problem: Problem) -> Params:
-    """The largest tile that still gives most multiprocessors of a large GPU one."""
+    """Beside parameters that fit no modelled tiling: the largest tile that fills a large GPU."""
     choices = ((128, 256), (128, 128), (64, 128))
     rows, columns = next(
         (c for c in choices if blocks(problem.M, c[0]) * blocks(problem.N, c[1]) >= 100), (64, 64)
@@ -48,36 +105,32 @@ def tiling(problem: Problem) -> Params:
     return {"block_size_m": rows, "block_size_n": columns}
 
 
+SPACE = {
+    "block_size_m": Param(space=(64, 128, 256)),
+    "block_size_n": Param(space=(64, 128, 256)),
+    "block_size_k": Param(64, (32, 64, 128)),
+    "stages": Param(4, (3, 4, 5), minimum=1),
+    "group": Param(16, (4, 8, 16), minimum=1),
+    "persistent": Param(1, (0, 1), minimum=0),
+    "swap": Param(0),
+    "direct": Param(0),
+    "warps": Param(0, minimum=0),  # 0 is by the size of the tile
+}
+
+
 @kernel(
     rung=250,
     backend="triton",
     dtypes=("float16", "bfloat16"),
-    params={
-        "block_size_m": Param(space=(64, 128, 256)),
-        "block_size_n": Param(space=(64, 128, 256)),
-        "block_size_k": Param(64, (32, 64, 128)),
-        "stages": Param(4, (3, 4, 5), minimum=1),
-        "group": Param(16, (4, 8, 16), minimum=1),
-        "persistent": Param(1, (0, 1)),
-    },
+    params=SPACE,
     defaults=tiling,
+    plan=planner("triton_split_k", may_split=False),
     constraint=powers_of_two,
     overwrites=True,
-    contiguous=True,
+    any_strides=True,
 )
 def triton_half(A: Any, B: Any, C: Any, *, dtype: str, **sizes: int) -> None:
-    (M, K), N, device = A.shape, B.shape[1], A.device.index
-    aligned = (2 * K | 2 * N | A.data_ptr() | B.data_ptr() | C.data_ptr()) % 16 == 0
-    if not aligned or compute_capability(device) not in ("9.0", "10.0"):
-        triton_grouped(A, B, C, dtype=dtype)
-        return
-    BM, BN, BK = (sizes[f"block_size_{axis}"] for axis in "mnk")
-    tiles = blocks(M, BM) * blocks(N, BN)
-    programs = min(tiles, multiprocessors(device) or tiles) if sizes["persistent"] else tiles
-    matmul_half[(programs,)](
-        TensorDescriptor.from_tensor(A, [BM, BK]),
-        TensorDescriptor.from_tensor(B, [BK, BN]),
-        TensorDescriptor.from_tensor(C, [BM, BN // 2]),
-        M, N, K, BM, BN, BK, sizes["group"], bool(sizes["persistent"]),
-        num_warps=8 if BM * BN > 1 << 14 else 4, num_stages=sizes["stages"],
-    )  # fmt: skip
+    launch = prepare(A, B, C, dtype, sizes)
+    matmul_half[programs(launch.tiles, sizes["persistent"])](
+        *launch.arguments, tile_sum, **launch.options
+    )

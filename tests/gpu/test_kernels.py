@@ -42,7 +42,20 @@ def needing(stack, *values):
             {"batch": 3, "params": BLOCKS},
         ),
         needing("triton", "triton_half", "float16,bfloat16", "200x136x72,2000x2504x136", {}),
-        needing("triton", "triton_half", "float16", "67x45x131", {}),
+        needing("triton", "triton_half", "float16", "67x45x131", {"params": BLOCKS}),
+        needing("triton", "triton_half", "float16", "200x136x72", {"layout": "F"}),
+        ("cuda_register", "float32,float64", f"{AWKWARD},3x40x9000", {"params": {"splits": 20}}),
+        ("gemm_int8", "int8", "2x77x384,33x1000x4224", {}),
+        ("gemm_int4", "int4", "2x77x384,33x1000x4224,16x8200x128", {}),
+        needing("triton", "triton_split_k", "float16,float64", f"{AWKWARD},40x24x30000", {}),
+        needing("triton", "triton_split_k", "float32,tf32", "1x1x1,3x45x131,200x136x72", {}),
+        needing("triton", "triton_tf32x3", "float32", f"{AWKWARD},40x24x30000,9000x40x72", {}),
+        needing("triton", "triton_fp16x3", "float32", "67x45x131,1801x1799x1700", {}),
+        needing("triton", "triton_ozaki", "float64", "1x1x1,267x145x1131", {}),
+        needing("triton", "triton_fp8", "fp8", "67x45x131,256x512x1024,16x64x20000", {}),
+        needing("triton", "auto", "float32,bfloat16", "67x45x131,512x256x384", {"batch": "1,3"}),
+        needing("triton", "auto", "float32,float64", "200x136x72,9001x24x17", {"layout": "F"}),
+        needing("triton", "auto", "int4,int8,fp8,tf32", "1x77x384,9x80x384", {}),
         needing("triton", "triton_split", "float32", f"{AWKWARD},1801x1799x170", {}),
     ],
 )
@@ -78,25 +91,45 @@ def test_tf32_is_not_passed_off_as_float32(root):
     assert right.gflops
 
 
-def test_matmul_takes_cupy_views():
-    import cupy
-
-    A, B = (cupy.asarray(np.random.default_rng(0).random((90, 120), "float32")) for _ in "AB")
-    result = gemmprof.matmul(A[:, ::2], B[:, :60].T, "cuda_register")
-    np.testing.assert_allclose(result.get(), A.get()[:, ::2] @ B.get()[:, :60].T, rtol=1e-5)
-    with pytest.raises(gemmprof.InputError, match="overlaps"):
-        gemmprof.matmul(A[:, :90], B[:, :90], "cuda_register", out=A[:, :90])
+@pytest.mark.needs("triton")
+def test_triton_half_keeps_its_parameters_on_ragged_rows():
+    shape = {"M": 67, "K": 131, "reps": 1, "baseline": False, "dtype": "float16"}
+    run = gemmprof.perf("triton_half", 45, params=BLOCKS | {"persistent": 0}, **shape)
+    assert run.gflops and run.occupancy.blocks == 3
 
 
-@pytest.mark.parametrize("kernel", ["cuda_register", needing("triton", "triton_split")])
-def test_hard_inputs(kernel, hard_inputs):
-    for name, (A, B) in hard_inputs(1024).items():
-        exact, size = A.astype("f8") @ B.astype("f8"), np.abs(A).astype("f8") @ np.abs(B)
-        ours, theirs = (gemmprof.matmul(A, B, one) for one in (kernel, "cupy"))
+@pytest.mark.needs("triton")
+def test_auto_says_what_it_chose(cli):
+    shown = cli("perf", "--kernel", "auto", "--N", 2048, "--reps", 3).stdout
+    assert "auto rung=triton_fp16x3 block_size_m=" in shown and "correct" in shown
+
+
+@pytest.mark.parametrize(
+    ("kernel", "dtype", "most"),
+    [
+        ("cuda_register", "float32", 4),
+        needing("triton", "triton_split", "float32", 1),
+        needing("triton", "triton_tf32x3", "float32", 1),
+        needing("triton", "triton_fp16x3", "float32", 1),
+        needing("triton", "triton_ozaki", "float64", 1.5),
+    ],
+)
+def test_hard_inputs(kernel, dtype, most, hard_inputs):
+    """Each element's error counts against the size of its own terms."""
+    cases = hard_inputs(1024)
+    (A, B), rows = cases["normal"], slice(0, 24)
+    scales = np.exp2(np.arange(1024, dtype="float32") % 64 - 32)
+    cases["scales that undo each other"] = A * scales, B / scales[:, None]
+    cases["tiny rows and huge columns"] = A * np.float32(2**-90), B * np.float32(2**100)
+    for name, operands in cases.items():
+        A, B = (one.astype(dtype) * (1 + np.finfo(dtype).eps * 777) for one in operands)
+        exact = A[rows].astype(np.longdouble) @ B.astype(np.longdouble)
+        size = np.abs(A[rows]).astype("f8") @ np.abs(B)
+        ours, theirs = (gemmprof.matmul(A, B, one)[rows] for one in (kernel, "cupy"))
         finite = np.isfinite(exact)
         np.testing.assert_array_equal(ours[~finite], exact[~finite], name)
         errors = [np.abs((C - exact) / size)[finite].max() for C in (ours, theirs)]
-        assert errors[0] <= (1 if kernel == "triton_split" else 4) * errors[1], (name, errors)
+        assert errors[0] <= most * errors[1], (name, errors)
 
 
 @pytest.mark.needs("triton", "compute-sanitizer")

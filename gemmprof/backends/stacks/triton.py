@@ -32,6 +32,7 @@ STACK = Stack(
     mixed=MIXED,
     narrower=TENSOR_CORES,
     raw_pointers=True,
+    takes_tensors=True,
     owns=is_triton_kernel,
     used_by=lambda clues: "triton" in clues.packages,
     adapt=_adapt,

@@ -1,0 +1,129 @@
+"""The tilings that `fit.py` measures, and among which the model then chooses."""
+
+
+def tiled(m, n, k, stages, **more):
+    return {"block_size_m": m, "block_size_n": n, "block_size_k": k, "stages": stages} | more
+
+
+def half(*tile, **more):
+    return tiled(*tile, group=16, persistent=0, swap=0, direct=0, warps=0) | more
+
+
+def tf32x3(*tile, **more):
+    return half(*tile, **{"ahead": 0, "warps": 4} | more)
+
+
+def register(*values):
+    return dict(zip(("bm", "bn", "bk", "tm", "tn", "ks", "stages"), values, strict=True))
+
+
+TILINGS = {
+    "triton_split_k float16": [
+        half(128, 256, 64, 4, persistent=1),
+        half(256, 128, 64, 4, persistent=1),
+        half(128, 128, 64, 6, persistent=1),
+        half(128, 128, 64, 3, persistent=2),
+        half(128, 128, 32, 3, persistent=2),
+        half(64, 256, 64, 5, persistent=1),
+        half(64, 128, 128, 4, persistent=1),
+        half(128, 64, 128, 4, persistent=1),
+        half(128, 64, 64, 3, persistent=2),
+        half(128, 32, 64, 3, persistent=3),
+        half(64, 128, 64, 4),
+        half(64, 64, 128, 6),
+        half(64, 64, 64, 4),
+        half(64, 32, 128, 8),
+        half(16, 64, 256, 5, swap=1),
+        half(32, 64, 128, 8, swap=1),
+        half(16, 128, 128, 5, swap=1),
+        half(32, 128, 64, 5, swap=1),
+        half(16, 64, 128, 3, swap=1),
+        half(128, 32, 32, 2, direct=1),
+        half(128, 64, 32, 2, direct=1),
+        half(64, 64, 64, 2, direct=1),
+        half(32, 32, 128, 2, direct=1),
+        half(16, 32, 256, 4, direct=1),
+    ],
+    "triton_split_k float32": [
+        half(1, 16, 256, 4, direct=1, warps=8),
+        half(1, 32, 128, 4, direct=1),
+        half(1, 128, 32, 4, direct=1),
+        half(2, 32, 128, 4, direct=1, warps=8),
+        half(4, 32, 64, 4, direct=1),
+        half(64, 64, 16, 3, direct=1),
+        half(128, 16, 16, 2, direct=1),
+        half(32, 32, 32, 3, direct=1),
+    ],
+    "triton_split_k float64": [
+        half(64, 64, 16, 3, direct=1),
+        half(64, 64, 16, 4),
+        half(32, 32, 32, 3, direct=1),
+        half(16, 64, 32, 3, direct=1),
+        half(1, 32, 64, 4, direct=1),
+    ],
+    "triton_split_k tf32": [
+        half(128, 128, 32, 4, persistent=1),
+        half(128, 128, 32, 4, persistent=1, swap=1),
+        half(64, 64, 32, 4),
+        half(16, 64, 64, 4, swap=1),
+    ],
+    "triton_tf32x3 float32": [
+        tf32x3(128, 128, 32, 4, swap=1, ahead=1, warps=8),
+        tf32x3(128, 64, 32, 2, swap=1, ahead=1),
+        tf32x3(64, 64, 32, 4, swap=1, ahead=1),
+        tf32x3(32, 64, 32, 4, swap=1, ahead=1),
+        tf32x3(128, 64, 32, 3, swap=1),
+        tf32x3(64, 64, 32, 4, swap=1),
+        tf32x3(32, 64, 64, 3, swap=1),
+        tf32x3(16, 64, 64, 4, swap=1),
+        tf32x3(64, 128, 32, 2, ahead=1, persistent=2),
+        tf32x3(64, 64, 32, 3, ahead=1, persistent=3),
+        tf32x3(64, 32, 32, 3, ahead=1, persistent=4),
+        tf32x3(64, 16, 32, 4, ahead=1, persistent=4),
+        tf32x3(64, 64, 32, 4),
+        tf32x3(64, 32, 64, 3),
+        tf32x3(64, 16, 64, 4),
+        tf32x3(64, 128, 16, 3, ahead=1, direct=1),
+        tf32x3(64, 64, 32, 3, ahead=1, direct=1, persistent=2),
+        tf32x3(64, 32, 32, 3, ahead=1, direct=1),
+        tf32x3(128, 128, 16, 3, swap=1, direct=1, warps=8),
+    ],
+    "triton_fp16x3 float32": [
+        tiled(128, 128, 64, 3),
+        tiled(64, 128, 32, 4),
+        tiled(128, 64, 32, 4),
+        tiled(64, 64, 64, 3),
+    ],
+    "triton_ozaki float64": [
+        tiled(128, 128, 128, 3, group=16, persistent=2),
+        tiled(128, 256, 128, 4, group=16, persistent=0),
+        tiled(64, 128, 128, 3, group=16, persistent=0),
+    ],
+    "triton_fp8 fp8": [
+        half(128, 256, 128, 4, persistent=1, promote=0),
+        half(128, 128, 128, 3, persistent=2, promote=0),
+        half(128, 128, 256, 3, warps=8, promote=1),
+        half(64, 128, 128, 4, promote=1),
+        half(64, 64, 256, 3, promote=1),
+        half(16, 64, 256, 4, swap=1, promote=1),
+    ],
+    "cuda_register float32": [
+        register(128, 256, 8, 16, 8, 1, 3),
+        register(128, 128, 8, 16, 8, 1, 4),
+        register(64, 128, 16, 8, 8, 1, 3),
+        register(64, 128, 16, 8, 8, 2, 3),
+        register(128, 64, 16, 8, 8, 1, 3),
+        register(64, 64, 16, 8, 8, 2, 4),
+        register(32, 128, 16, 8, 8, 2, 4),
+        register(128, 32, 16, 8, 4, 1, 3),
+        register(64, 32, 32, 8, 4, 2, 3),
+        register(32, 64, 32, 4, 8, 4, 3),
+        register(32, 32, 32, 4, 4, 4, 3),
+        register(16, 32, 64, 4, 4, 4, 3),
+        register(16, 128, 16, 4, 8, 2, 4),
+        register(8, 32, 64, 2, 4, 8, 4),
+        register(4, 32, 64, 1, 4, 8, 4),
+        register(4, 128, 16, 1, 4, 1, 4),
+    ],
+    "cuda_register float64": [register(64, 128, 8, 8, 8, 1, 3), register(32, 32, 32, 4, 4, 4, 2)],
+}

@@ -1,0 +1,122 @@
+"""Call a built-in kernel on the caller's own arrays, copying only what it cannot take as it is."""
+
+import contextlib
+from collections.abc import Iterator
+from functools import cache
+from importlib import import_module
+from typing import Any
+
+import numpy as np
+
+from ..core.problem import positive
+from . import CUDA_LIBRARY, stack, start
+from .base import Binding, host_dtype
+from .own_arrays import as_array, as_tensor, gpu_of, is_tensor, stream_of, strides_of, torch_dtype
+from .streams import in_stream_order
+
+_start = cache(start)
+
+
+def call_into(binding: Binding, A: Any, B: Any, result: Any, gpu: int | None) -> None:
+    """`gpu` is that of the arrays which are on one. Their stream sees the work as its own."""
+    own = stack(binding.kernel.backend)
+    on_gpu = [array for array in (A, B, result) if gpu_of(array) is not None]
+    if own.takes_tensors:
+        torch = import_module("torch")
+        with torch.cuda.device(-1 if gpu is None else gpu):
+            stream = torch.cuda.current_stream().cuda_stream
+            with in_stream_order(stream_of(on_gpu[0]) if on_gpu else stream, stream):
+                _on_tensors(binding, A, B, result)
+    elif on_gpu or own.memory == "cuda":
+        cupy = import_module("cupy")
+        # Only CuPy's own kernels are launched on its current stream.
+        is_cupy = binding.kernel.backend == CUDA_LIBRARY
+        with cupy.cuda.Device(gpu) as device:
+            stream = cupy.cuda.get_current_stream() if is_cupy else cupy.cuda.Stream.null
+            outer = stream_of(on_gpu[0]) if on_gpu else stream.ptr
+            with in_stream_order(outer, stream.ptr), stream:
+                index = device.id if own.memory == "cuda" else 0
+                _on_arrays(binding, index, *map(as_array, (A, B, result)))
+    else:
+        _on_arrays(binding, 0, *map(as_array, (A, B, result)))
+
+
+def _products(binding: Binding, arrays: list[Any]) -> list[list[Any]]:
+    if arrays[0].ndim == 2 or binding.kernel.spec.batched:
+        return [arrays]
+    return [[array[index] for array in arrays] for index in range(len(arrays[0]))]
+
+
+def _on_tensors(binding: Binding, A: Any, B: Any, result: Any) -> None:
+    spec, dtype = binding.kernel.spec, torch_dtype(host_dtype(binding.problem))
+
+    def is_usable(array: Any) -> bool:
+        """PyTorch has no negative strides, and no other byte order."""
+        return is_tensor(array) or (min(strides_of(array)) >= 0 and array.dtype.isnative)
+
+    def operand(array: Any) -> Any:
+        if gpu_of(array) is None and not is_tensor(array):
+            array = np.require(array, host_dtype(binding.problem), "W")
+        tensor = as_tensor(array if is_usable(array) else array.copy()).to("cuda", dtype)
+        return tensor if spec.any_strides else tensor.contiguous()
+
+    a, b = operand(A), operand(B)
+    in_place = as_tensor(result) if gpu_of(result) is not None and is_usable(result) else None
+    if in_place is not None and (spec.any_strides or in_place.is_contiguous()):
+        c = in_place
+    else:
+        kind = result.dtype if is_tensor(result) else torch_dtype(result.dtype)
+        c = a.new_empty(result.shape, dtype=kind)
+    for arrays in _products(binding, [a, b, c]):
+        binding.call(arrays)()
+    if c is in_place:
+        return
+    if is_tensor(result) or in_place is not None:
+        as_tensor(result).copy_(c)
+    elif gpu_of(result) is None:
+        result[...] = as_array(c.cpu())
+    else:
+        as_tensor(whole := import_module("cupy").empty_like(result, order="C")).copy_(c)
+        with in_stream_order(stream_of(c), stream_of(result)):
+            result[...] = whole
+
+
+def _on_arrays(binding: Binding, device: int, A: Any, B: Any, result: Any) -> None:
+    backend, dtype = _start(binding.kernel.backend, device), host_dtype(binding.problem)
+
+    def is_usable(array: Any) -> bool:
+        is_free = binding.kernel.spec.any_strides and gpu_of(array) is None and array.flags.aligned
+        return bool(array.dtype == dtype and (is_free or backend.holds(array)))
+
+    a, b = (array if is_usable(array) else backend.adopt(array, dtype) for array in (A, B))
+    c = result if is_usable(result) else backend.allocate(result.size, dtype).reshape(result.shape)
+    if not binding.kernel.spec.overwrites:
+        backend.fill(c, 0)
+    for arrays in _products(binding, [a, b, c]):
+        backend.bind(binding, arrays)()
+    if c is result:
+        return
+    if gpu_of(result) is None:
+        result[...] = backend.download(c)
+    else:
+        on_cuda = backend.memory == "cuda"
+        result[...] = import_module("cupy").asarray(c if on_cuda else backend.download(c))
+
+
+@contextlib.contextmanager
+def limited(backend: str, threads: int) -> Iterator[None]:
+    """Use that many threads for this call only."""
+    if stack(backend).instrumented:
+        import numba
+
+        before = numba.get_num_threads()
+        numba.set_num_threads(min(positive("threads", threads), numba.config.NUMBA_NUM_THREADS))
+        try:
+            yield
+        finally:
+            numba.set_num_threads(before)
+    else:
+        from threadpoolctl import threadpool_limits
+
+        with threadpool_limits(positive("threads", threads), "blas"):
+            yield

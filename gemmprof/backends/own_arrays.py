@@ -1,0 +1,122 @@
+"""The caller's own arrays, from NumPy, CuPy or PyTorch, for `gemmprof.matmul`."""
+
+import sys
+from functools import cache
+from importlib import import_module
+from types import SimpleNamespace
+from typing import Any
+
+import numpy as np
+
+from ..core.errors import InputError
+from .results import storage_dtype
+
+
+def is_tensor(array: Any) -> bool:
+    return isinstance(array, getattr(sys.modules.get("torch"), "Tensor", ()))
+
+
+def accepted(array: Any) -> Any:
+    """As a tensor, a CuPy array or a NumPy array."""
+    if not is_tensor(array):
+        is_on_gpu = hasattr(array, "__cuda_array_interface__")
+        return import_module("cupy").asarray(array) if is_on_gpu else np.asarray(array)
+    torch = sys.modules["torch"]
+    if array.requires_grad and torch.is_grad_enabled():
+        raise InputError(
+            "A tensor requires a gradient, and gemmprof.matmul computes none.",
+            "Call it under torch.no_grad(), or pass tensor.detach().",
+        )
+    if array.layout != torch.strided or not (array.is_cuda or array.is_cpu):
+        raise InputError(
+            f"A tensor is {array.layout} on {array.device}.", "Give a dense one, on cpu or cuda."
+        )
+    return array.detach() if array.requires_grad else array
+
+
+def gpu_of(array: Any) -> int | None:
+    if isinstance(array, np.ndarray):
+        return None
+    index: int | None = array.device.index if is_tensor(array) else array.device.id
+    return index
+
+
+def dtype_of(array: Any) -> np.dtype[Any]:
+    return _numpy_dtype(array.dtype) if is_tensor(array) else array.dtype
+
+
+@cache
+def _numpy_dtype(dtype: Any) -> np.dtype[Any]:
+    return storage_dtype(str(dtype).removeprefix("torch."))
+
+
+@cache
+def torch_dtype(dtype: np.dtype[Any]) -> Any:
+    return getattr(sys.modules["torch"], dtype.name)
+
+
+def strides_of(array: Any) -> tuple[int, ...]:
+    """In bytes."""
+    if is_tensor(array):
+        return tuple(step * array.itemsize for step in array.stride())
+    return tuple(array.strides)
+
+
+def is_by_columns(array: Any) -> bool:
+    down, across = strides_of(array)[-2:]
+    return bool(down == array.itemsize != across)
+
+
+def stream_of(array: Any) -> int:
+    """The current stream of its package, on its GPU."""
+    if is_tensor(array):
+        return int(sys.modules["torch"].cuda.current_stream(array.device).cuda_stream)
+    return int(sys.modules["cupy"].cuda.get_current_stream(array.device.id).ptr)
+
+
+def empty_beside(array: Any, shape: tuple[int, ...], dtype: np.dtype[Any]) -> Any:
+    if is_tensor(array):
+        return array.new_empty(shape, dtype=torch_dtype(dtype))
+    if isinstance(array, np.ndarray):
+        return np.empty(shape, dtype)
+    with array.device:
+        return sys.modules["cupy"].empty(shape, dtype)
+
+
+def as_array(array: Any) -> Any:
+    """A tensor as a NumPy or CuPy array on the same memory."""
+    if not is_tensor(array):
+        return array
+    bits = array.view(getattr(sys.modules["torch"], f"int{8 * array.itemsize}"))
+    plain = import_module("cupy").asarray(bits) if array.is_cuda else bits.numpy()
+    return plain.view(dtype_of(array))
+
+
+def as_tensor(array: Any) -> Any:
+    """On the same memory. The array has no negative stride."""
+    if is_tensor(array):
+        return array
+    bits = array.view(f"i{array.itemsize}")
+    return sys.modules["torch"].as_tensor(bits).view(torch_dtype(array.dtype))
+
+
+def overlap(one: Any, other: Any) -> bool:
+    """By arithmetic on addresses alone, so that it costs a GPU nothing."""
+    if gpu_of(one) != gpu_of(other):
+        return False
+    return bool(np.shares_memory(_footprint(one), _footprint(other)))
+
+
+def _footprint(array: Any) -> Any:
+    """A NumPy array at the same addresses. It must not be read."""
+    if isinstance(array, np.ndarray):
+        return array
+    start = array.data_ptr() if is_tensor(array) else array.data.ptr
+    interface = {
+        "version": 3,
+        "data": (start or 1, True),  # an empty array may have no address
+        "shape": tuple(array.shape),
+        "strides": strides_of(array),
+        "typestr": f"|V{array.itemsize}",
+    }
+    return np.asarray(SimpleNamespace(__array_interface__=interface))

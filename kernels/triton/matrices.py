@@ -1,0 +1,145 @@
+"""How the tuned kernels reach a matrix of any layout: by the copy engine, or through pointers.
+
+The copy engine takes a tensor descriptor, which needs adjacent elements along one axis and lines
+that start on 16-byte boundaries. `Strided` has no such need.
+"""
+
+# mypy: disable-error-code="no-untyped-def"
+
+import math
+import sys
+from typing import Any, NamedTuple
+
+import triton
+import triton.language as tl
+from triton.tools.tensor_descriptor import TensorDescriptor
+
+from ..grid import blocks
+
+VECTOR_BYTES, LINE_BYTES = 16, 128
+
+
+class Strided(NamedTuple):
+    start: Any
+    down: int
+    across: int
+    # How many elements along a column, or along a row, one instruction can move.
+    COLUMN_RUN: Any
+    ROW_RUN: Any
+    IS_HUGE: Any  # its offsets need 64 bits, and so twice the registers
+
+
+def is_by_columns(matrix: Any) -> bool:
+    return bool(matrix.stride(0) == 1 and (matrix.stride(1) != 1 or matrix.shape[1] == 1))
+
+
+def _run(matrix: Any) -> int:
+    """The most adjacent elements of a row that always start on a boundary of their own size."""
+    size = matrix.element_size()
+    lengths = (matrix.data_ptr(), matrix.stride(0) * size, matrix.shape[1] * size)
+    return math.gcd(VECTOR_BYTES, *lengths) // size if matrix.stride(1) == 1 else 1
+
+
+def strided(matrix: Any) -> Strided:
+    runs = (_run(matrix.T), 1) if is_by_columns(matrix) else (1, _run(matrix))
+    (rows, columns), (down, across) = matrix.shape, matrix.stride()
+    is_huge = rows * down + columns * across >= 1 << 31
+    return Strided(matrix, down, across, *map(tl.constexpr, (*runs, is_huge)))
+
+
+def has_aligned_rows(matrix: Any) -> bool:
+    pitch = matrix.stride(0) * matrix.element_size()
+    is_dense = matrix.stride(1) == 1 and matrix.stride(0) >= matrix.shape[1]
+    return bool(is_dense and (matrix.data_ptr() | pitch) % VECTOR_BYTES == 0)
+
+
+def scratch(like: Any, shape: tuple[int, ...], dtype: str) -> Any:
+    """Memory on the device of `like`. Compiling for `dump` needs no PyTorch."""
+    return like.new_empty(shape, dtype=getattr(sys.modules.get("torch"), dtype, dtype))
+
+
+def padded(like: Any, rows: int, columns: int, dtype: str, itemsize: int) -> Any:
+    """A new matrix whose rows start on cache lines."""
+    pitch = blocks(columns * itemsize, LINE_BYTES) * LINE_BYTES // itemsize
+    return scratch(like, (rows, pitch), dtype).narrow(1, 0, columns)
+
+
+def by_aligned_rows(matrix: Any) -> Any:
+    """The matrix if the copy engine can read its rows, and otherwise a copy of which it can."""
+    if has_aligned_rows(matrix):
+        return matrix
+    (rows, columns), dtype = matrix.shape, str(matrix.dtype).removeprefix("torch.")
+    copy = padded(matrix, rows, columns, dtype, matrix.element_size())
+    height, width = (64, 64) if is_by_columns(matrix) or columns < 256 else (16, 256)
+    grid = (blocks(rows, height) * blocks(columns, width),)
+    copy_matrix[grid](strided(matrix), strided(copy), rows, columns, height, width, num_warps=8)
+    return copy
+
+
+def described(matrix: Any, height: int, width: int) -> tuple[TensorDescriptor, bool]:
+    """A descriptor for blocks of that size, and whether it is of the transposed matrix."""
+    if is_by_columns(matrix):
+        return TensorDescriptor.from_tensor(by_aligned_rows(matrix.T), [width, height]), True
+    return TensorDescriptor.from_tensor(by_aligned_rows(matrix), [height, width]), False
+
+
+def writable(matrix: Any, height: int, width: int) -> TensorDescriptor | Strided:
+    if has_aligned_rows(matrix) and _run(matrix) * matrix.element_size() == VECTOR_BYTES:
+        return TensorDescriptor.from_tensor(matrix, [height, width])
+    return strided(matrix)
+
+
+@triton.jit
+def places(matrix, top, left, rows, columns, HEIGHT: tl.constexpr, WIDTH: tl.constexpr):
+    """A block's addresses, and which of them lie inside the matrix."""
+    # These divisions are exact. They tell the compiler how wide a load can be.
+    down = matrix.down // matrix.ROW_RUN * matrix.ROW_RUN
+    columns = columns // matrix.ROW_RUN * matrix.ROW_RUN
+    across = matrix.across // matrix.COLUMN_RUN * matrix.COLUMN_RUN
+    rows = rows // matrix.COLUMN_RUN * matrix.COLUMN_RUN
+    i, j = tl.arange(0, HEIGHT)[:, None], tl.arange(0, WIDTH)[None, :]
+    corner = matrix.start + tl.cast(top, tl.int64) * down + tl.cast(left, tl.int64) * across
+    if matrix.IS_HUGE:
+        i, j = i.to(tl.int64), j.to(tl.int64)
+    return corner + (i * down + j * across), (i < rows - top) & (j < columns - left)
+
+
+@triton.jit
+def load(
+    matrix, top, left, rows, columns,
+    HEIGHT: tl.constexpr, WIDTH: tl.constexpr, FLIPPED: tl.constexpr = False,
+):  # fmt: skip
+    """A block, with zeros past the edges."""
+    if not isinstance(matrix, tl.tensor_descriptor):
+        addresses, inside = places(matrix, top, left, rows, columns, HEIGHT, WIDTH)
+        block = tl.load(addresses, inside, 0.0)
+    elif FLIPPED:
+        block = matrix.load([left, top]).T
+    else:
+        block = matrix.load([top, left])
+    return block
+
+
+@triton.jit
+def store(matrix, top, left, rows, columns, block):
+    if isinstance(matrix, tl.tensor_descriptor):
+        matrix.store([top, left], block.to(matrix.dtype))
+    else:
+        addresses, inside = places(matrix, top, left, rows, columns, block.shape[0], block.shape[1])
+        tl.store(addresses, block, inside)
+
+
+@triton.jit
+def store_in_halves(matrix, top, left, rows, columns, block):
+    """A half needs less shared memory on its way out, which leaves room for another stage."""
+    HALF: tl.constexpr = block.shape[1] // 2
+    first, second = tl.split(tl.permute(tl.reshape(block, (block.shape[0], 2, HALF)), (0, 2, 1)))
+    store(matrix, top, left, rows, columns, first)
+    store(matrix, top, left + HALF, rows, columns, second)
+
+
+@triton.jit(do_not_specialize=["rows", "columns"])
+def copy_matrix(source, target, rows, columns, HEIGHT: tl.constexpr, WIDTH: tl.constexpr):
+    across = tl.cdiv(columns, WIDTH)
+    top, left = tl.program_id(0) // across * HEIGHT, tl.program_id(0) % across * WIDTH
+    store(target, top, left, rows, columns, load(source, top, left, rows, columns, HEIGHT, WIDTH))
