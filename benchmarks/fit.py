@@ -24,12 +24,12 @@ from gemmprof.backends import driver
 from gemmprof.toolbox import GpuFacts, current_gpu
 
 SEED = 0
-LONGEST_US = 3000  # a tiling that would take longer on a shape is not timed there
+LONGEST_US = 2000  # a tiling that would take longer on a shape is not timed there
 FLOPS_PER_US = {"float16": 6e8, "fp8": 12e8, "tf32": 2e8, "float32": 1e8, "float64": 1e8}
 ALLOWED_ERROR = {"float16": 1e-3, "fp8": 1e-2, "tf32": 3e-3, "float32": 2e-5, "float64": 1e-13}
 # Where the fit starts, and what a cost stays near unless the times say otherwise.
-GUESS = model.Costs(2, 0.3, 0.1, 0.05, 1, 0.15, 2, 1.1, 0.6, 0.05, 0.01, 1.1, 1, 1, 1, 2, 2)
-HELD_UP = 1.35  # a time this far above a first fit is left out of the second
+GUESS = model.Costs(2, 0.3, 0.1, 0.05, 1, 0.15, 1.1, 0.6, 0.05, 0.01, 1.1, 1.3, 1, 1, 1, 2, 2)
+HELD_UP = 2  # a time this far above a first fit is left out of the second
 PULL = 0.04  # of that guess, against the relative error of one time
 
 
@@ -58,13 +58,9 @@ def large_shapes():
     return [Shape("free", *one, transposed=n % 2 == 1) for n, one in enumerate(sizes)]
 
 
-def tile_of(params):
-    return tuple(params.values())[:3]
-
-
 def cases(name, params):
     """The shapes for one tiling, each with the values of `splits` to time."""
-    (rung, dtype), tile = name.split(), tile_of(params)
+    (rung, dtype), tile = name.split(), model.tile_of(params)
     rate = FLOPS_PER_US[dtype] * min(1, tile[0] * tile[1] / 8192) ** 0.5
     for number, shape in enumerate(large_shapes() if rung == "triton_ozaki" else training_shapes()):
         is_too_large = tile[0] > 2 * max(shape.M, 16) or tile[1] > 2 * max(shape.N, 16)
@@ -79,7 +75,7 @@ def cases(name, params):
         tiles = -(-shape.M // tile[0]) * -(-shape.N // tile[1])
         tile_us = 2 * tile[0] * tile[1] * shape.K / rate * current_gpu().processors
         problem = Problem(shape.M, shape.N, shape.K, dtype=dtype)
-        splits = model.splits_worth_trying(problem, tile, current_gpu())
+        splits = model.splits_worth_trying(problem, params, current_gpu())
         if rung == "triton_ozaki":
             splits = [1]
         else:
@@ -120,7 +116,7 @@ def time_tiling(name, params, _):
     for shape, splits, _, call in calls(name, params):
         if len(times) % 8 == 0:
             shared_bytes = max(shared_bytes, on_gpu.shared_bytes(call))
-        times.append([*shape[1:], splits, round(min(on_gpu.microseconds(call, 2)), 2)])
+        times.append([*shape[1:], splits, round(on_gpu.microseconds(call, 1)[0], 2)])
     return {"name": name, "params": params, "shared_bytes": shared_bytes, "times": times}
 
 
@@ -133,9 +129,9 @@ def measure(file, words):
 
 
 def counts_of(tiling, times, gpu):
-    dtype, tile = tiling["name"].split()[1], tile_of(tiling["params"])
+    dtype, params = tiling["name"].split()[1], tiling["params"]
     rows = [
-        model.counts(Problem(M, N, K, dtype=dtype), "B" if transposed else "", tile, splits, gpu)
+        model.counts(Problem(M, N, K, dtype=dtype), "B" if transposed else "", params, splits, gpu)
         for M, N, K, transposed, splits, _ in times
     ]
     return model.Counts(*np.array(rows, float).T)
@@ -184,7 +180,6 @@ def fit(file):
         tilings.sort(key=lambda tiling: listed.index(tiling["params"]))
         table["tilings"][name] = [
             [
-                tile_of(t["params"]),
                 t["params"],
                 t["shared_bytes"],
                 [float(f"{c:.3g}") for c in costs],

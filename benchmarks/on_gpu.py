@@ -25,7 +25,7 @@ class PatientClock(CuptiClock):
     """Calls of many kinds take turns here, so the last launch says little of the next one's."""
 
     def time(self, call):
-        self._launch_s = max(self._launch_s, 5e-4)
+        self._launch_s = max(self._launch_s, 3e-4)
         return super().time(call)
 
 
@@ -62,7 +62,7 @@ def quantized(N, K, bits):
     """B as float16, and its codes and scales."""
     B = np.empty((K, N), np.float16)
     weights = fill_quantized(B, bits, np.random.default_rng(0))
-    return torch.from_numpy(B).cuda(), tuple(torch.from_numpy(one).cuda() for one in weights)
+    return torch.from_numpy(B).cuda(), tuple(map(cupy.asarray, weights))
 
 
 def rung_call(name, dtype, A, B, C, params):
@@ -75,8 +75,7 @@ def rung_call(name, dtype, A, B, C, params):
         config.CUDA_LOW_OCCUPANCY_WARNINGS = False
         A, B, C = (cuda.as_cuda_array(one, sync=False) for one in (A, B, C))
     elif entry.backend == "cupy":
-        A, C = cupy.asarray(A), cupy.asarray(C)
-        B = tuple(map(cupy.asarray, B)) if isinstance(B, tuple) else cupy.asarray(B)
+        A, B, C = (one if isinstance(one, tuple) else cupy.asarray(one) for one in (A, B, C))
     if any(argument.name == "dtype" for argument in arguments_of(function)):
         params = params | {"dtype": dtype}
     return partial(function, A, B, C, **params)
@@ -106,6 +105,7 @@ def library_calls(dtype, A, B, C):
 
 def pytorch_int4_call(A, codes, scales):
     """It takes bfloat16, and the first of two codes in the high half of their byte."""
+    codes, scales = (torch.as_tensor(one, device="cuda") for one in (codes, scales))
     packed = torch._convert_weight_to_int4pack(codes << 4 | codes >> 4, 8)
     scales_and_zeros = torch.stack([scales.T, torch.zeros_like(scales.T)], -1).bfloat16()
     return partial(torch._weight_int4pack_mm, A.bfloat16(), packed, GROUP, scales_and_zeros)

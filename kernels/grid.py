@@ -19,8 +19,9 @@ class Division(NamedTuple):
     splits: int
 
     @classmethod
-    def of(cls, tiles: int, splits: int, processors: int) -> "Division":
-        rest = tiles % processors if splits > 1 else 0
+    def of(cls, tiles: int, splits: int, wave: int) -> "Division":
+        """A `wave` is as many jobs as the GPU holds at once."""
+        rest = tiles % wave if splits > 1 else 0
         return cls(tiles - rest, rest, splits)
 
     @property

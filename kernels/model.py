@@ -16,7 +16,6 @@ from gemmprof.toolbox import GpuFacts, Params, current_gpu
 from .grid import Division, blocks
 
 TABLE = Path(__file__).with_name("tilings.json")
-WAVES_OF_PARTS = (1, 2, 3, 4, 6)
 MOST_PART_BYTES = 256 << 20
 
 
@@ -25,6 +24,8 @@ class Counts(NamedTuple):
 
     jobs: Any  # of the busiest multiprocessor: whole tiles, and parts of tiles
     slabs: Any  # of the same
+    rounds: Any  # these two count only once the jobs that it holds at the same time
+    slabs_in_turn: Any
     mean_slabs: Any  # over all multiprocessors
     memory_us: Any  # to move each matrix once, at the speed of DRAM
     operands_us: Any  # the same for A and B alone
@@ -33,6 +34,7 @@ class Counts(NamedTuple):
     parts_us: Any  # to move the partial sums once
     is_split: Any
     is_ragged: Any
+    is_c_ragged: Any
     is_flipped: Any  # B is stored by columns
     kilo_k: Any
 
@@ -44,23 +46,22 @@ class Costs(NamedTuple):
     job: float
     slab: float
     shared_slab: float  # through what the multiprocessors share: L2, and the power limit
-    lone_job: float  # these two are latencies, which several programs on one can overlap
+    lone_job: float  # these two are latencies, which jobs on one multiprocessor overlap
     lone_slab: float
-    resident: float  # how many those are
     memory: float
     cached_memory: float
     preparing: float  # the operands, in a pass of their own
     preparing_k: float
-    ragged: float
+    ragged_slab: float
+    ragged_job: float
     ragged_launch: float
     ragged_preparing: float
-    flipped: float
+    flipped_slab: float
     adding_launch: float
     adding: float
 
 
 class Tiling(NamedTuple):
-    tile: tuple[int, int, int]  # along M, N and K
     params: Params
     shared_bytes: int
     costs: Costs
@@ -71,19 +72,28 @@ class Choice(NamedTuple):
     params: Params
 
 
+def tile_of(params: Params) -> tuple[int, int, int]:
+    """Along M, N and K. These are a tiling's first three parameters."""
+    rows, columns, depth, *_ = map(int, params.values())
+    return rows, columns, depth
+
+
 def counts(
-    problem: Problem, by_columns: Collection[str], tile: tuple[int, ...], splits: int, gpu: GpuFacts
+    problem: Problem, by_columns: Collection[str], params: Params, splits: int, gpu: GpuFacts
 ) -> Counts:
-    (BM, BN, BK), M, N, K = tile, problem.M, problem.N, problem.K
-    size, per_us = problem.format.itemsize, gpu.bytes_per_s / 1e6
-    division = Division.of(blocks(M, BM) * blocks(N, BN), splits, gpu.processors)
+    (BM, BN, BK), M, N, K = tile_of(params), problem.M, problem.N, problem.K
+    size, per_us, resident = problem.format.itemsize, gpu.bytes_per_s / 1e6, int(params["resident"])
+    division = Division.of(blocks(M, BM) * blocks(N, BN), splits, resident * gpu.processors)
     whole, parts = blocks(division.whole, gpu.processors), blocks(division.parts, gpu.processors)
     slabs, operands, result = blocks(K, BK), (M + N) * K * size, M * N * size
     lines = ((M if "A" in by_columns else K, M * K), (K if "B" in by_columns else N, K * N))
     ragged = sum(elements * size for length, elements in lines if length * size % 16)
+    whole_rounds, part_rounds = blocks(whole, resident), blocks(parts, resident)
     return Counts(
         jobs=whole + parts,
         slabs=whole * slabs + parts * blocks(slabs, splits),
+        rounds=whole_rounds + part_rounds,
+        slabs_in_turn=whole_rounds * slabs + part_rounds * blocks(slabs, splits),
         mean_slabs=(division.whole + division.rest) * slabs / gpu.processors,
         memory_us=(operands + result) / per_us,
         operands_us=operands / per_us,
@@ -92,6 +102,7 @@ def counts(
         parts_us=division.parts * min(BM, M) * min(BN, N) * max(size, 4) / per_us,
         is_split=division.parts > 0,
         is_ragged=ragged > 0,
+        is_c_ragged=N * size % 16 > 0,
         is_flipped="B" in by_columns,
         kilo_k=K / 1000,
     )
@@ -102,14 +113,14 @@ def _smooth_max(*values: Any) -> Any:
 
 
 def microseconds(n: Counts, cost: Costs) -> Any:
-    factor = cost.ragged**n.is_ragged * cost.flipped**n.is_flipped
-    busy = n.jobs * cost.job + n.slabs * cost.slab + n.mean_slabs * cost.shared_slab
-    overlapping = 1 / _smooth_max(1 / n.jobs, 1 / cost.resident)
-    waiting = (n.jobs * cost.lone_job + n.slabs * cost.lone_slab) / overlapping
+    job = cost.ragged_job**n.is_c_ragged
+    slab = cost.ragged_slab**n.is_ragged * cost.flipped_slab**n.is_flipped
+    busy = job * n.jobs * cost.job + slab * (n.slabs * cost.slab + n.mean_slabs * cost.shared_slab)
+    waiting = job * n.rounds * cost.lone_job + slab * n.slabs_in_turn * cost.lone_slab
     memory = n.memory_us * (cost.memory * (1 - n.cached) + cost.cached_memory * n.cached)
     return (
         cost.launch
-        + _smooth_max(factor * busy, factor * waiting, memory)
+        + _smooth_max(busy, waiting, memory)
         + n.operands_us * cost.preparing
         + n.kilo_k * cost.preparing_k
         + n.is_ragged * cost.ragged_launch
@@ -118,26 +129,23 @@ def microseconds(n: Counts, cost: Costs) -> Any:
     )
 
 
-def splits_worth_trying(problem: Problem, tile: tuple[int, ...], gpu: GpuFacts) -> list[int]:
-    """Those whose parts nearly fill some waves, with no part left empty."""
-    BM, BN, BK = tile
-    rest = blocks(problem.M, BM) * blocks(problem.N, BN) % gpu.processors
+def splits_worth_trying(problem: Problem, params: Params, gpu: GpuFacts) -> list[int]:
+    """Those that give each multiprocessor nearly the same number of parts, and leave none empty."""
+    (BM, BN, BK), resident = tile_of(params), int(params["resident"])
+    rest = blocks(problem.M, BM) * blocks(problem.N, BN) % (resident * gpu.processors)
     if not rest:
         return [1]
     slabs, most = blocks(problem.K, BK), MOST_PART_BYTES // (rest * BM * BN * 8)
-    wanted = {min(gpu.processors * waves // rest, most) for waves in WAVES_OF_PARTS}
+    each = (*range(1, resident), *(waves * resident for waves in (1, 2, 3, 4)))
+    wanted = {min(gpu.processors * parts // rest, most) for parts in each}
     return sorted({1, *(blocks(slabs, blocks(slabs, max(1, splits))) for splits in wanted)})
 
 
 @cache
 def _table() -> dict[str, list[Tiling]]:
-    stored = json.loads(TABLE.read_bytes())["tilings"]
     return {
-        name: [
-            Tiling(tuple(tile), params, shared, Costs(*costs))
-            for tile, params, shared, costs in rows
-        ]
-        for name, rows in stored.items()
+        name: [Tiling(params, shared_bytes, Costs(*costs)) for params, shared_bytes, costs in rows]
+        for name, rows in json.loads(TABLE.read_bytes())["tilings"].items()
     }
 
 
@@ -148,14 +156,14 @@ def tilings(rung: str, dtype: str) -> list[Tiling]:
 def best(rung: str, problem: Problem, by_columns: Collection[str], given: Params) -> Choice | None:
     """The rung's fastest tiling that has the `given` values and fits this GPU, if any does."""
     gpu, choices = current_gpu(), []
-    for tile, params, shared_bytes, costs in tilings(rung, problem.dtype):
+    for params, shared_bytes, costs in tilings(rung, problem.dtype):
         agrees = all(given.get(name, value) == value for name, value in params.items())
         if not agrees or shared_bytes > gpu.shared_bytes:
             continue
         fixed = given.get("splits")
         is_fixed = isinstance(fixed, int) and fixed > 0
-        for splits in [int(fixed or 1)] if is_fixed else splits_worth_trying(problem, tile, gpu):
-            time = microseconds(counts(problem, by_columns, tile, splits, gpu), costs)
+        for splits in [int(fixed or 1)] if is_fixed else splits_worth_trying(problem, params, gpu):
+            time = microseconds(counts(problem, by_columns, params, splits, gpu), costs)
             choices.append(Choice(time, params | {"splits": splits}))
     return min(choices, key=lambda choice: choice.microseconds, default=None)
 

@@ -5,6 +5,7 @@ vectors. While one `bk`-deep slab of A and B is multiplied, the next `stages - 1
 into shared memory, with one barrier a slab. Small problems have too few tiles to fill the GPU, so
 `ks` groups of warps each take a slice of every slab and add their sums at the end. Where that is
 not enough, as for a long K or the last wave, `splits` blocks share a tile, as in `triton_split_k`.
+`resident` is how many blocks a multiprocessor holds, which sets the size of a wave.
 """
 
 from functools import cache
@@ -206,7 +207,7 @@ def starts_aligned(array: Any) -> bool:
 @kernel(
     rung=140,
     backend="cuda",
-    params=SPACE | {"splits": Param(1, minimum=1)},
+    params=SPACE | {"splits": Param(1, minimum=1), "resident": Param(1, minimum=1)},
     defaults=tiling,
     plan=planner("cuda_register"),
     constraint=fits,
@@ -214,14 +215,16 @@ def starts_aligned(array: Any) -> bool:
     overwrites=True,
     contiguous=True,
 )
-def cuda_register(A: Any, B: Any, C: Any, splits: int = 1, **sizes: int) -> None:
+def cuda_register(A: Any, B: Any, C: Any, splits: int = 1, resident: int = 1, **sizes: int) -> None:
     if isinstance(reason := fits(sizes, C.dtype.itemsize), str):
         raise InputError(f"In {C.dtype}, {reason}.", "Choose smaller tiles.")
     bm, bn, bk, tm, tn, ks, _ = chosen = tuple(sizes[name] for name in SPACE)
     aligned = all(map(starts_aligned, (A, B, C)))
     asynchronous = tuple(cuda.get_current_device().compute_capability) >= (8, 0)
     (M, K), N, threads = A.shape, B.shape[1], (bm // tm) * (bn // tn) * ks
-    division = Division.of(blocks(M, bm) * blocks(N, bn), splits, current_gpu().processors)
+    division = Division.of(
+        blocks(M, bm) * blocks(N, bn), splits, resident * current_gpu().processors
+    )
     if not division.parts and blocks(M, bm) <= MOST_ROWS_OF_BLOCKS:
         built = build(C.dtype.type, aligned, asynchronous, chosen)
         built[(blocks(N, bn), blocks(M, bm)), threads](A, B, C)

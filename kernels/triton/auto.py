@@ -41,7 +41,7 @@ ELSEWHERE = {
 }
 # On other GPUs, three products on the tensor cores are no faster than one without them.
 FAST_TENSOR_CORES = (8.0, 9.0, 10.0, 10.3)
-SHORTEST_EMULATED_K = 64  # a shorter float32 sum rounds less than an operand in two parts does
+SHORTEST_EMULATED_K = 56  # a shorter float32 sum rounds less than an operand in two parts does
 LEAST_FOR_REMAINDERS = 512  # each size; their 14 planes pay only when they are used often
 # One long chain of multiply-adds rounds more than the other kernels' sums. It must gain this much.
 CHAIN_HANDICAP = 1.1
@@ -79,9 +79,12 @@ def choices(problem: Problem, by_columns: Collection[str], given: Params) -> Ite
     for rung in suitable_rungs(problem):
         is_c_ordered = rung == "cuda_register"
         needed = needed_sums(problem) if rung == "triton_fp8" else {}
+        needed |= {"splits": 1} if rung == "triton_ozaki" else {}
         if not (choice := best(rung, problem, () if is_c_ordered else by_columns, needed | given)):
             continue
         time, params = choice
+        if rung == "triton_ozaki":
+            del params["splits"]
         if is_c_ordered:
             time = CHAIN_HANDICAP * time + copying_us(problem, by_columns)
         elif rung == "triton_split_k" and problem.dtype == "float32":

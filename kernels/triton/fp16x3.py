@@ -21,6 +21,7 @@ from gemmprof.toolbox import current_gpu
 
 from ..grid import Division, blocks
 from ..model import planner
+from .half import RESIDENT, launch_options, wave
 from .matrices import described, is_by_columns, load, padded, scratch, store, strided
 from .parts import (
     add_up,
@@ -41,7 +42,7 @@ SMALLEST_WHOLE = tl.constexpr(2.0**-13)  # a smaller scaled element is off by up
 # Times the other operand's 2¹⁵, that is 2⁻²³ of a sum of this size.
 SMALLEST_SAFE_SUM = tl.constexpr(4.0)
 FARTHEST_SHIFT = tl.constexpr(60)  # so that the product of two scales is a float32
-SPLIT_AT_ONCE = 8192  # elements, by one program
+SPLIT_AT_ONCE = 4096  # elements, by one program
 
 
 @triton.jit
@@ -55,12 +56,13 @@ def split_lines(
 ):
     """For some rows of a matrix with K columns: both parts, the scales, and the tiny elements."""
     top, largest = program * LINES, tl.zeros((LINES, RUN), tl.float32)
-    for k in range(0, K, RUN):
+    for k in tl.range(0, K, RUN, num_stages=4):
         largest = tl.maximum(largest, tl.abs(load(source, top, k, count, K, LINES, RUN)))
     exponent = (tl.max(largest, 1).to(tl.int32, bitcast=True) >> 23) - 127
     shift = tl.minimum(tl.maximum(14 - exponent, -FARTHEST_SHIFT), FARTHEST_SHIFT)
     tiny = tl.zeros((LINES, RUN), tl.int32)
-    for back in range(tl.cdiv(K, RUN)):  # what was read last is likeliest to be in the cache
+    # What was read last is likeliest to be in the cache.
+    for back in tl.range(tl.cdiv(K, RUN), num_stages=4):
         k = (tl.cdiv(K, RUN) - 1 - back) * RUN
         x = load(source, top, k, count, K, LINES, RUN)
         scaled = x * power_of_two(shift)[:, None]
@@ -143,7 +145,7 @@ def lines_for_a_program(lines: Any) -> int:
     count, K = lines.shape
     if is_by_columns(lines):  # it reads a run from each k, so more is better until programs run out
         return 32 if count >= 24 * current_gpu().processors else 16 if count >= 1536 else 8
-    return 2 if K > 2048 else 8 if K > 256 else 32
+    return 2 if K > 3000 else 8 if K > 300 else 32
 
 
 def slabs_between_additions(K: int, BK: int) -> int:
@@ -160,6 +162,7 @@ def slabs_between_additions(K: int, BK: int) -> int:
         "block_size_n": Param(128, (64, 128)),
         "block_size_k": Param(64, (32, 64), minimum=32),
         "stages": Param(3, (2, 3, 4), minimum=1),
+        "resident": RESIDENT,
         **SPLITS,
     },
     plan=planner("triton_fp16x3"),
@@ -174,17 +177,18 @@ def triton_fp16x3(A: Any, B: Any, C: Any, **sizes: int) -> None:
     (*of_a, a_notes), (*of_b, b_notes) = room_for_halves(A), room_for_halves(B.T)
     a_lines, b_lines = lines_for_a_program(A), lines_for_a_program(B.T)
     split_operands[(blocks(M, a_lines) + blocks(N, b_lines),)](
-        *map(strided, (A, *of_a)), a_notes, *map(strided, (B.T, *of_b)), b_notes,
-        M, N, K, a_lines, b_lines, SPLIT_AT_ONCE, overlap, num_warps=16,
+        strided(A), *(strided(part, True) for part in of_a), a_notes,
+        strided(B.T), *(strided(part, True) for part in of_b), b_notes,
+        M, N, K, a_lines, b_lines, SPLIT_AT_ONCE, overlap, num_warps=8, maxnreg=128,
     )  # fmt: skip
     (a_high, flip_a), (a_low, _) = (described(part, BM, BK) for part in of_a)
     (b_high, flip_b), (b_low, _) = (described(part.T, BK, BN) for part in of_b)
-    division = Division.of(blocks(M, BM) * blocks(N, BN), sizes["splits"], current_gpu().processors)
+    division = Division.of(blocks(M, BM) * blocks(N, BN), sizes["splits"], wave(sizes))
     parts = room_for_parts(C, (BM, BN), division)
     matmul_fp16x3[(division.jobs,)](
         a_high, a_low, b_high, b_low, a_notes, b_notes, *map(strided, (A, B, C)), parts,
         M, N, K, division.whole, division.splits, slabs_between_additions(K, BK),
         BM, BN, BK, flip_a, flip_b, overlap,
-        num_warps=8 if BM > 64 else 4, num_stages=sizes["stages"], launch_pdl=overlap,
+        **launch_options(8 if BM > 64 else 4, sizes), launch_pdl=overlap,
     )  # fmt: skip
     add_up(parts, C, (BM, BN), GROUP.value, division)

@@ -24,6 +24,8 @@ from ..model import planner
 from .matrices import described, load, store_in_halves, strided, writable
 from .tile import SIZES, grouped_order, powers_of_two
 
+REGISTERS = 1 << 16  # of a multiprocessor
+
 
 @triton.jit
 def tile_sum(
@@ -64,7 +66,7 @@ class Launch(NamedTuple):
     tile: tuple[int, int]
     tiles: int
     arguments: tuple[Any, ...]  # those of `matmul_half`, up to `SUM`
-    options: dict[str, int]
+    options: dict[str, int | None]
 
 
 def prepare(
@@ -77,7 +79,7 @@ def prepare(
     (M, K), N = A.shape, B.shape[1]
     is_direct = sizes.get("direct")
     reach = (lambda matrix, *_: (strided(matrix), False)) if is_direct else described
-    (a, b), flips = zip(reach(A, BM, BK), (reach_second or reach)(B, BK, BN), strict=True)
+    (a, b), flips = zip(reach(A, BM, BK, N), (reach_second or reach)(B, BK, BN, M), strict=True)
     c = strided(C) if is_direct else writable(C, BM, BN // 2)
     precision = dtype if dtype in ("tf32", "float64") else "float32"
     order = (sizes["group"], bool(sizes["persistent"]))
@@ -87,13 +89,23 @@ def prepare(
         (BM, BN),
         blocks(M, BM) * blocks(N, BN),
         (a, b, c, M, N, K, BM, BN, BK, *order, *flips, precision),
-        {"num_warps": warps, "num_stages": sizes["stages"]},
+        launch_options(warps, sizes),
     )
 
 
-def programs(jobs: int, persistent: int) -> tuple[int]:
-    """`persistent` programs on each multiprocessor; with 0, one for each job."""
-    return (min(jobs, persistent * current_gpu().processors or jobs),)
+def launch_options(warps: int, sizes: dict[str, int]) -> dict[str, int | None]:
+    """Programs that are to share a multiprocessor must share its registers."""
+    registers = REGISTERS // (32 * warps * sizes.get("resident", 1)) // 8 * 8
+    most = max(registers, 32) if registers < 255 else None
+    return {"num_warps": warps, "num_stages": sizes["stages"], "maxnreg": most}
+
+
+def wave(sizes: dict[str, int]) -> int:
+    return sizes.get("resident", 1) * current_gpu().processors
+
+
+def programs(jobs: int, sizes: dict[str, int]) -> tuple[int]:
+    return (min(jobs, wave(sizes)) if sizes["persistent"] else jobs,)
 
 
 def tiling(problem: Problem) -> Params:
@@ -105,15 +117,17 @@ def tiling(problem: Problem) -> Params:
     return {"block_size_m": rows, "block_size_n": columns}
 
 
+RESIDENT = Param(1, minimum=1)  # how many programs a multiprocessor is to hold at once
 SPACE = {
     "block_size_m": Param(space=(64, 128, 256)),
     "block_size_n": Param(space=(64, 128, 256)),
     "block_size_k": Param(64, (32, 64, 128)),
     "stages": Param(4, (3, 4, 5), minimum=1),
     "group": Param(16, (4, 8, 16), minimum=1),
-    "persistent": Param(1, (0, 1), minimum=0),
+    "persistent": Param(1, (0, 1)),
     "swap": Param(0),
     "direct": Param(0),
+    "resident": RESIDENT,
     "warps": Param(0, minimum=0),  # 0 is by the size of the tile
 }
 
@@ -131,6 +145,4 @@ SPACE = {
 )
 def triton_half(A: Any, B: Any, C: Any, *, dtype: str, **sizes: int) -> None:
     launch = prepare(A, B, C, dtype, sizes)
-    matmul_half[programs(launch.tiles, sizes["persistent"])](
-        *launch.arguments, tile_sum, **launch.options
-    )
+    matmul_half[programs(launch.tiles, sizes)](*launch.arguments, tile_sum, **launch.options)

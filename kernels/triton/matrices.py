@@ -16,7 +16,8 @@ from triton.tools.tensor_descriptor import TensorDescriptor
 
 from ..grid import blocks
 
-VECTOR_BYTES, LINE_BYTES = 16, 128
+VECTOR_BYTES, SECTOR_BYTES, LINE_BYTES = 16, 32, 128
+MANY_USES = 3072
 
 
 class Strided(NamedTuple):
@@ -33,24 +34,29 @@ def is_by_columns(matrix: Any) -> bool:
     return bool(matrix.stride(0) == 1 and (matrix.stride(1) != 1 or matrix.shape[1] == 1))
 
 
-def _run(matrix: Any) -> int:
+def _run(matrix: Any, is_padded: bool = False) -> int:
     """The most adjacent elements of a row that always start on a boundary of their own size."""
     size = matrix.element_size()
-    lengths = (matrix.data_ptr(), matrix.stride(0) * size, matrix.shape[1] * size)
+    lengths = (
+        matrix.data_ptr(),
+        matrix.stride(0) * size,
+        0 if is_padded else matrix.shape[1] * size,
+    )
     return math.gcd(VECTOR_BYTES, *lengths) // size if matrix.stride(1) == 1 else 1
 
 
-def strided(matrix: Any) -> Strided:
-    runs = (_run(matrix.T), 1) if is_by_columns(matrix) else (1, _run(matrix))
+def strided(matrix: Any, is_padded: bool = False) -> Strided:
+    """Where it is from `padded`, a run may reach past the end of a line."""
+    runs = (_run(matrix.T, is_padded), 1) if is_by_columns(matrix) else (1, _run(matrix, is_padded))
     (rows, columns), (down, across) = matrix.shape, matrix.stride()
     is_huge = rows * down + columns * across >= 1 << 31
     return Strided(matrix, down, across, *map(tl.constexpr, (*runs, is_huge)))
 
 
-def has_aligned_rows(matrix: Any) -> bool:
+def has_aligned_rows(matrix: Any, unit: int = VECTOR_BYTES) -> bool:
     pitch = matrix.stride(0) * matrix.element_size()
     is_dense = matrix.stride(1) == 1 and matrix.stride(0) >= matrix.shape[1]
-    return bool(is_dense and (matrix.data_ptr() | pitch) % VECTOR_BYTES == 0)
+    return bool(is_dense and (matrix.data_ptr() | pitch) % unit == 0)
 
 
 def scratch(like: Any, shape: tuple[int, ...], dtype: str) -> Any:
@@ -64,23 +70,29 @@ def padded(like: Any, rows: int, columns: int, dtype: str, itemsize: int) -> Any
     return scratch(like, (rows, pitch), dtype).narrow(1, 0, columns)
 
 
-def by_aligned_rows(matrix: Any) -> Any:
+def by_aligned_rows(matrix: Any, unit: int = VECTOR_BYTES) -> Any:
     """The matrix if the copy engine can read its rows, and otherwise a copy of which it can."""
-    if has_aligned_rows(matrix):
+    if has_aligned_rows(matrix, unit):
         return matrix
     (rows, columns), dtype = matrix.shape, str(matrix.dtype).removeprefix("torch.")
     copy = padded(matrix, rows, columns, dtype, matrix.element_size())
     height, width = (64, 64) if is_by_columns(matrix) or columns < 256 else (16, 256)
     grid = (blocks(rows, height) * blocks(columns, width),)
-    copy_matrix[grid](strided(matrix), strided(copy), rows, columns, height, width, num_warps=8)
+    copy_matrix[grid](
+        strided(matrix), strided(copy, True), rows, columns, height, width, num_warps=8
+    )
     return copy
 
 
-def described(matrix: Any, height: int, width: int) -> tuple[TensorDescriptor, bool]:
-    """A descriptor for blocks of that size, and whether it is of the transposed matrix."""
+def described(matrix: Any, height: int, width: int, uses: int = 1) -> tuple[TensorDescriptor, bool]:
+    """A descriptor for blocks of that size, and whether it is of the transposed matrix.
+
+    Lines that start inside a sector of L2 are slow, so many `uses` of each element repay a copy.
+    """
+    unit = SECTOR_BYTES if uses >= MANY_USES else VECTOR_BYTES
     if is_by_columns(matrix):
-        return TensorDescriptor.from_tensor(by_aligned_rows(matrix.T), [width, height]), True
-    return TensorDescriptor.from_tensor(by_aligned_rows(matrix), [height, width]), False
+        return TensorDescriptor.from_tensor(by_aligned_rows(matrix.T, unit), [width, height]), True
+    return TensorDescriptor.from_tensor(by_aligned_rows(matrix, unit), [height, width]), False
 
 
 def writable(matrix: Any, height: int, width: int) -> TensorDescriptor | Strided:
@@ -92,11 +104,11 @@ def writable(matrix: Any, height: int, width: int) -> TensorDescriptor | Strided
 @triton.jit
 def places(matrix, top, left, rows, columns, HEIGHT: tl.constexpr, WIDTH: tl.constexpr):
     """A block's addresses, and which of them lie inside the matrix."""
-    # These divisions are exact. They tell the compiler how wide a load can be.
+    # Rounding to whole runs tells the compiler how wide a load can be.
     down = matrix.down // matrix.ROW_RUN * matrix.ROW_RUN
-    columns = columns // matrix.ROW_RUN * matrix.ROW_RUN
+    columns = tl.cdiv(columns, matrix.ROW_RUN) * matrix.ROW_RUN
     across = matrix.across // matrix.COLUMN_RUN * matrix.COLUMN_RUN
-    rows = rows // matrix.COLUMN_RUN * matrix.COLUMN_RUN
+    rows = tl.cdiv(rows, matrix.COLUMN_RUN) * matrix.COLUMN_RUN
     i, j = tl.arange(0, HEIGHT)[:, None], tl.arange(0, WIDTH)[None, :]
     corner = matrix.start + tl.cast(top, tl.int64) * down + tl.cast(left, tl.int64) * across
     if matrix.IS_HUGE:

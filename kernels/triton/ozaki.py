@@ -22,7 +22,7 @@ from gemmprof import InputError, Param, kernel
 
 from ..grid import blocks
 from ..model import planner
-from .half import programs, tile_sum
+from .half import RESIDENT, launch_options, programs, tile_sum
 from .matrices import by_aligned_rows, is_by_columns, load, scratch, store, strided
 from .tile import SIZES, grouped_order, powers_of_two
 
@@ -174,7 +174,7 @@ def remainders_of(lines: Any, length: float) -> tuple[Any, Any]:
         lines = by_aligned_rows(lines)
     count, K = lines.shape
     planes, notes = planes_of(lines, count, K, "int8"), scratch(lines, (2, count), "float64")
-    warps = 16 if K > 4096 else 8 if K > 2048 else 4  # so that the rows in use fit in L2
+    warps = 8 if K > 2048 else 4  # so that the rows in use fit in L2
     take_remainders[(count,)](
         strided(lines), notes, planes, planes.shape[2], count, K, length, 256 * warps,
         num_warps=warps,
@@ -192,7 +192,8 @@ def remainders_of(lines: Any, length: float) -> tuple[Any, Any]:
         "block_size_k": Param(128, (64, 128), minimum=32),
         "stages": Param(3, (3, 4), minimum=1),
         "group": Param(16, (8, 16, 32), minimum=1),
-        "persistent": Param(2, (0, 1, 2), minimum=0),
+        "persistent": Param(1, (0, 1)),
+        "resident": RESIDENT,
     },
     plan=planner("triton_ozaki", may_split=False),
     constraint=powers_of_two,
@@ -212,9 +213,9 @@ def triton_ozaki(A: Any, B: Any, C: Any, **sizes: int) -> None:
         for planes, block in ((a, (BM, BK)), (b, (BN, BK)), (c, (BM, BN)))
     )
     jobs = len(MODULI) * blocks(M, BM) * blocks(N, BN)
-    matmul_remainders[programs(jobs, sizes["persistent"])](
+    matmul_remainders[programs(jobs, sizes)](
         *described, M, N, K, BM, BN, BK, sizes["group"],
-        num_warps=8 if BM * BN > 1 << 14 else 4, num_stages=sizes["stages"],
+        **launch_options(8 if BM * BN > 1 << 14 else 4, sizes),
     )  # fmt: skip
     rebuild[M, blocks(N, 1024)](c, c.shape[2], a_notes, b_notes, strided(C), M, N, 1024)
     redo_doubtful[(blocks(M, 64) * blocks(N, 64),)](

@@ -13,11 +13,11 @@ import triton
 import triton.language as tl
 
 from gemmprof import Param, Problem, kernel
-from gemmprof.toolbox import Params, current_gpu
+from gemmprof.toolbox import Params
 
 from ..grid import Division
 from ..model import planner
-from .half import SPACE, Launch, matmul_half, prepare, programs, tile_sum
+from .half import SPACE, Launch, matmul_half, prepare, programs, tile_sum, wave
 from .matrices import load
 from .parts import (
     add_up,
@@ -74,9 +74,9 @@ def sum_of_few_rows(
 
 def launch_in_parts(launch: Launch, summing: Any, sizes: dict[str, int], **options: Any) -> None:
     """`summing` is like `tile_sum`."""
-    division = Division.of(launch.tiles, sizes["splits"], current_gpu().processors)
+    division = Division.of(launch.tiles, sizes["splits"], wave(sizes))
     parts = room_for_parts(launch.result, launch.tile, division)
-    matmul_split_k[programs(division.jobs, sizes["persistent"])](
+    matmul_split_k[programs(division.jobs, sizes)](
         parts, division.whole, division.splits, overlaps_launches(),
         *launch.arguments, summing, **launch.options | options,
     )  # fmt: skip
@@ -87,7 +87,7 @@ def launch_whole_or_in_parts(launch: Launch, summing: Any, sizes: dict[str, int]
     if sizes["splits"] > 1:
         launch_in_parts(launch, summing, sizes)
     else:
-        grid = programs(launch.tiles, sizes["persistent"])
+        grid = programs(launch.tiles, sizes)
         matmul_half[grid](*launch.arguments, summing, **launch.options)
 
 

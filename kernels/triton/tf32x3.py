@@ -94,7 +94,7 @@ def parts_of(B: Any, width: int) -> Any:
     lows = blocks(N, width) * width
     parts = padded(B, 2 * lows, K, "float32", 4).T
     grid = (blocks(K, SPLIT_TILE) * blocks(lows, SPLIT_TILE),)
-    split_ahead[grid](strided(B), strided(parts), K, N, lows, SPLIT_TILE, overlaps_launches())
+    split_ahead[grid](strided(B), strided(parts, True), K, N, lows, SPLIT_TILE, overlaps_launches())
     return parts
 
 
@@ -115,7 +115,7 @@ def triton_tf32x3(A: Any, B: Any, C: Any, **sizes: int) -> None:
         launch_in_parts(prepare(A, B, C, "float32", sizes), sum_in_tf32, sizes)
         return
 
-    def reach_parts(second: Any, depth: int, width: int) -> tuple[Any, bool]:
+    def reach_parts(second: Any, depth: int, width: int, uses: int) -> tuple[Any, bool]:
         return described(parts_of(second, width), depth, width)
 
     launch = prepare(A, B, C, "float32", sizes, reach_parts)

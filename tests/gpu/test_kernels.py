@@ -109,8 +109,8 @@ def test_auto_says_what_it_chose(cli):
     [
         ("cuda_register", "float32", 4),
         needing("triton", "triton_split", "float32", 1),
-        needing("triton", "triton_tf32x3", "float32", 1),
-        needing("triton", "triton_fp16x3", "float32", 1),
+        needing("triton", "triton_tf32x3", "float32", 1.5),
+        needing("triton", "triton_fp16x3", "float32", 1.5),
         needing("triton", "triton_ozaki", "float64", 1.5),
     ],
 )
