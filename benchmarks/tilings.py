@@ -104,7 +104,6 @@ TILINGS = {
     ],
     "triton_ozaki float64": [
         tiled(128, 128, 128, 3, 2, group=16, persistent=1),
-        tiled(128, 256, 128, 4, 1, group=16, persistent=0),
         tiled(64, 128, 128, 3, 2, group=16, persistent=0),
     ],
     "triton_fp8 fp8": [
