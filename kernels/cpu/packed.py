@@ -1,9 +1,10 @@
 """Pack B into contiguous panels, and keep a tile of C in vector registers.
 
-The rungs below load and store C at every step. Here a micro-kernel holds 6 rows of C in registers
-for a whole run of k, so one load feeds several multiply-adds. A block of B is copied into panels
-that the micro-kernel reads in order from L2, while six rows of A stay in L1. Each thread owns a
-rectangle of C and its own copy of the block, so threads never wait for one another.
+The rungs below load and store C at every step. Here a micro-kernel (simd.py) holds 6 rows of C in
+registers for a whole run of k, so one load feeds several multiply-adds. A block of B is copied
+(packing.py) into panels that the micro-kernel reads in order from L2 (blocks.py). That copy also
+undoes any strides. Each thread owns a rectangle of C and its own copy of the block, so threads
+never wait for one another.
 """
 
 from typing import Any
@@ -12,134 +13,42 @@ import numpy as np
 from numba import get_num_threads, njit, prange
 
 from gemmprof import Param, Problem, kernel
-from gemmprof.toolbox import VECTOR_BYTES, Params, cpu_caches
+from gemmprof.toolbox import Params, cpu_caches
 
-from .simd import (
-    LINE_BYTES,
-    PANEL_BYTES,
-    ROWS,
-    at,
-    copy_panel_row,
-    lanes_in,
-    pointer,
-    prefetch,
-    tile_product,
+from .blocks import (
+    PACK_FROM_ROWS,
+    PREFETCH_STEPS,
+    SMALL_BYTES,
+    STREAM_DEPTH,
+    THIN_DEPTH,
+    THIN_ROWS,
+    block_product,
+    even_step,
+    product,
+    small_product,
+    tile,
+    workspace_size,
 )
+from .layouts import (
+    batch_offset,
+    for_any_layout,
+    is_better_transposed,
+    piece_of,
+    scatter,
+    steps_of,
+)
+from .packing import pack
+from .simd import LINE_BYTES, PANEL_BYTES, ROWS, at, helper, lanes_in, merged, pointer
 
-# With fewer rows than this, a panel is used too few times to repay its copy. B is then read in
-# place, a few rows at a time, so that it streams from memory in long runs.
-PACK_FROM_ROWS = 6 if VECTOR_BYTES == 64 else 3
-STREAM_DEPTH = 8
-# With fewer rows than this, reading B takes much of the time. Its blocks are then shallow and wide,
-# because the hardware prefetches long runs best.
-THIN_ROWS, THIN_DEPTH = 128, 32
-SMALL_BYTES = 16 << 10  # such a B stays in L1 as it is
-PREFETCH_STEPS = 8  # how far ahead of the k loop a panel is fetched
+# The parts in the other files can be imported from here too.
+__all__ = [
+    "BLOCKS", "PACK_FROM_ROWS", "PREFETCH_STEPS", "SMALL_BYTES", "STREAM_DEPTH", "THIN_DEPTH",
+    "THIN_ROWS", "WORK_PER_THREAD", "block_product", "cache_blocks", "even_step", "helper",
+    "merged", "on_threads", "pack", "packed", "product", "share", "small_product", "split", "tile",
+]  # fmt: skip
+
 # A thread must have about this many multiply-adds to repay waking it.
 WORK_PER_THREAD = 1 << 19
-
-helper = njit(no_cpython_wrapper=True, no_cfunc_wrapper=True, error_model="numpy")
-# Numba optimises a callee again inside every caller, so the large ones are merged beforehand.
-merged = njit(inline="always")
-
-
-@helper
-def tile(a: Any, lda: int, b: Any, ldb: int, c: Any, ldc: int, shape: Any, add: bool) -> Any:
-    return tile_product(a, lda, b, ldb, c, ldc, shape, add)
-
-
-@helper
-def even_step(size: int, limit: int, unit: int) -> int:
-    """A multiple of `unit`, about `limit` at most, that cuts `size` into near-equal parts."""
-    parts = (size + limit - 1) // limit
-    return (size + parts * unit - 1) // (parts * unit) * unit
-
-
-@helper
-def pack(panels: Any, b: Any, ldb: int, depth: int, first: int, columns: int) -> None:
-    """Copy columns `first` onward of a block of B into panels, padding the last with zeros."""
-    width = lanes_in(b, PANEL_BYTES)
-    whole = columns // width * width
-    for k0 in range(0, depth, 4):  # four rows together fill whole runs of each panel
-        for j in range(first, whole, width):
-            for k in range(k0, min(k0 + 4, depth)):
-                prefetch(at(b, (k + 4) * ldb + j))
-                copy_panel_row(at(panels, (j - first) * depth + k * width), at(b, k * ldb + j))
-    if whole < columns:
-        edge = at(panels, (whole - first) * depth)
-        for k in range(depth):
-            for j in range(width):
-                edge[k * width + j] = b[k * ldb + whole + j] if whole + j < columns else 0
-
-
-@merged
-def block_product(
-    a: Any, lda: int, b: Any, ldb: int, c: Any, ldc: int, shape: Any, add: bool, panels: Any
-) -> None:
-    """All rows of A times one block of B."""
-    rows, columns, depth = shape
-    width, line = lanes_in(b, PANEL_BYTES), lanes_in(b, LINE_BYTES)
-    in_place = 0 if rows >= PACK_FROM_ROWS else columns // width * width
-    pack(panels, b, ldb, depth, in_place, columns)
-    i = done = 0
-    while i < rows:
-        k = 0 if i + ROWS < rows else depth
-        for j in range(0, columns, width):
-            for _ in range(2):  # fetch the next rows of A little by little
-                if k < depth:
-                    for row in range(i + ROWS, i + 2 * ROWS):
-                        prefetch(at(a, row * lda + k))
-                    k += line
-            panel, step = at(b, j), ldb
-            if j >= in_place:
-                panel, step = at(panels, (j - in_place) * depth), width
-            part = (rows - i, columns - j, depth, PREFETCH_STEPS * width * (j >= in_place))
-            done = tile(at(a, i * lda), lda, panel, step, at(c, i * ldc + j), ldc, part, add)
-        i += done
-
-
-@merged
-def small_product(
-    a: Any, lda: int, b: Any, ldb: int, c: Any, ldc: int, shape: Any, add: bool
-) -> None:
-    """No blocks and no packing. What is prefetched is the next B of a batch."""
-    M, N, K = shape
-    i = done = 0
-    while i < M:
-        for j in range(0, N, lanes_in(b, PANEL_BYTES)):
-            part = (M - i, N - j, K, K * ldb)
-            done = tile(at(a, i * lda), lda, at(b, j), ldb, at(c, i * ldc + j), ldc, part, add)
-        i += done
-
-
-@merged
-def product(
-    a: Any,
-    lda: int,
-    b: Any,
-    ldb: int,
-    c: Any,
-    ldc: int,
-    shape: Any,
-    add: bool,
-    blocks: Any,
-    panels: Any,
-) -> None:
-    """c = a @ b, or c += a @ b, on one thread, a cache block at a time."""
-    M, N, K = shape
-    KC, NC = blocks
-    if M < PACK_FROM_ROWS and K * N > KC * NC:
-        KC, NC = min(KC, STREAM_DEPTH), N
-    elif M < THIN_ROWS and K * N > KC * NC:
-        shallow = min(KC, max(M, THIN_DEPTH))
-        KC, NC = shallow, max(1, min(K, KC) * min(N, NC) // min(K, shallow))
-    depth, span = even_step(K, KC, 1), even_step(N, NC, lanes_in(b, PANEL_BYTES))
-    for j in range(0, N, span):
-        for k in range(0, K, depth):
-            block = (M, min(span, N - j), min(depth, K - k))
-            block_product(
-                at(a, k), lda, at(b, k * ldb + j), ldb, at(c, j), ldc, block, add or k > 0, panels
-            )
 
 
 @helper
@@ -148,7 +57,7 @@ def split(M: int, N: int, width: int, threads: int) -> tuple[int, int]:
     best, least = (M, N), -1
     for across in range(threads, 0, -1):
         down = threads // across
-        rows = even_step(M, (M + down - 1) // down, ROWS)
+        rows = even_step(M, (M + down - 1) // down, np.intp(ROWS))
         columns = even_step(N, (N + across - 1) // across, width)
         cost = (rows + 24) * (columns + 8)
         if least < 0 or cost < least:
@@ -156,39 +65,53 @@ def split(M: int, N: int, width: int, threads: int) -> tuple[int, int]:
     return best
 
 
-@njit(no_cfunc_wrapper=True, error_model="numpy", nogil=True)
-def share(A: Any, B: Any, C: Any, add: bool, KC: int, NC: int, thread: int, threads: int) -> None:
-    """One thread's part: whole products of a batch, or else one rectangle of each.
+@helper
+def part_of(batch: int, M: int, N: int, width: int, thread: int, threads: int) -> Any:
+    """The products, rows and columns of one thread, each as a start and a stop."""
+    if batch >= 4 * threads or batch % threads == 0:
+        return batch * thread // threads, batch * (thread + 1) // threads, 0, M, 0, N
+    rows, columns = split(M, N, width, threads)
+    across = (N + columns - 1) // columns
+    top, left = thread // across * rows, thread % across * columns
+    return 0, batch, top, min(top + rows, M), left, min(left + columns, N)
 
-    The elements of a row are adjacent; the rows may be further apart.
-    """
+
+@njit(no_cfunc_wrapper=True, no_rewrites=True, error_model="numpy", nogil=True)
+def share(A: Any, B: Any, C: Any, add: bool, KC: int, NC: int, thread: int, threads: int) -> None:
+    """One thread's part: whole products of a batch, or else one rectangle of each."""
     M, K, N = A.shape[-2], A.shape[-1], B.shape[-1]
     a, b, c = pointer(A), pointer(B), pointer(C)
-    lda, ldb, ldc = (
-        A.strides[-2] // A.itemsize,
-        B.strides[-2] // B.itemsize,
-        C.strides[-2] // C.itemsize,
-    )
+    lda, a_step = steps_of(a, A.shape, A.strides)
+    ldb, b_step = steps_of(b, B.shape, B.strides)
+    ldc, c_step = steps_of(c, C.shape, C.strides)
+    a_strides, b_strides = A.strides, B.strides
+    if is_better_transposed(M, N, K, (lda, a_step), (ldb, b_step), (ldc, c_step)):
+        M, N, a, b, a_strides, b_strides = N, M, b, a, b_strides, a_strides
+        lda, a_step, ldb, b_step, ldc, c_step = b_step, ldb, a_step, lda, c_step, ldc
+
     batch, width = C.size // (M * N), lanes_in(b, PANEL_BYTES)
-    first, last, i, j, rows, columns = 0, batch, 0, 0, M, N
-    if batch >= 4 * threads or batch % threads == 0:
-        first, last = batch * thread // threads, batch * (thread + 1) // threads
-    else:
-        rows, columns = split(M, N, width, threads)
-        across = (N + columns - 1) // columns
-        i, j = thread // across * rows, thread % across * columns
-        if i >= M:
-            return
-    shape = (min(rows, M - i), min(columns, N - j), K)
-    workspace = np.empty(min(K, KC) * (min(N, NC) + width) + LINE_BYTES, B.dtype)
+    first, last, top, bottom, left, right = part_of(batch, M, N, width, thread, threads)
+    if top >= bottom:
+        return
+    rows, columns = bottom - top, right - left
+    buffered = c_step != 1
+    if buffered:
+        rows, columns = piece_of(rows, columns)
+    size = workspace_size(b, (rows, columns, K), (KC, NC))
+    workspace = np.empty(LINE_BYTES + size + (rows * columns if buffered else 0), B.dtype)
     panels = at(pointer(workspace), lanes_in(b, -np.intp(workspace.ctypes.data) % LINE_BYTES))
-    small = lanes_in(b, SMALL_BYTES) >= K * N and N % lanes_in(b, VECTOR_BYTES) == 0
-    for n in range(first, last):
-        x, y, z = at(a, n * M * K + i * lda), at(b, n * K * N + j), at(c, n * M * N + i * ldc + j)
-        if small:
-            small_product(x, lda, y, ldb, z, ldc, shape, add)
-        else:
-            product(x, lda, y, ldb, z, ldc, shape, add, (KC, NC), panels)
+    for i in range(top, bottom, rows):
+        for j in range(left, right, columns):
+            shape = (min(rows, bottom - i), min(columns, right - j), K)
+            for n in range(first, last):
+                x = at(a, batch_offset(a, C.shape, a_strides, n) + i * lda)
+                y = at(b, batch_offset(b, C.shape, b_strides, n) + j * b_step)
+                home = at(c, batch_offset(c, C.shape, C.strides, n) + i * ldc + j * c_step)
+                z, ldz = (at(panels, size), columns) if buffered else (home, ldc)
+                adds = add and not buffered
+                product(x, lda, y, ldb, z, ldz, shape, adds, (KC, NC), panels, (a_step, b_step))
+                if buffered:
+                    scatter(home, ldc, c_step, z, ldz, shape, add)
     workspace[0] = 0  # a last use, so that it is not freed while only pointers refer to it
 
 
@@ -219,15 +142,25 @@ BLOCKS = {
     defaults=cache_blocks,
     parallel=True,
     overwrites=True,
-    contiguous=True,
     batched=True,
 )
 def packed(A: Any, B: Any, C: Any, KC: int = 256, NC: int = 256) -> None:
-    if not (A.flags.c_contiguous and B.flags.c_contiguous and C.flags.c_contiguous):
-        raise ValueError("packed needs C-contiguous arrays; gemmprof.matmul takes any.")
-    # Reading B from memory takes as long as several rows of arithmetic.
-    useful = 1 + (C.size * A.shape[-1] + 4 * B.size) // WORK_PER_THREAD
-    if useful == 1 or (threads := min(useful, get_num_threads())) == 1:
-        share(A, B, C, False, KC, NC, 0, 1)
+    a, b, c = A.shape, B.shape, C.shape
+    if a[-1] != b[-2] or a[-2] != c[-2] or b[-1] != c[-1]:
+        raise ValueError(f"A of shape {a} times B of shape {b} does not give C of shape {c}.")
+    if len(a) + len(b) + len(c) > 6 and not a[:-2] == b[:-2] == c[:-2]:
+        A, B = np.broadcast_to(A, c[:-2] + a[-2:]), np.broadcast_to(B, c[:-2] + b[-2:])
+    if not (work := C.size * a[-1]):
+        C[...] = 0
+    elif not (A.flags.aligned and B.flags.aligned and C.flags.aligned):
+        # Such strides, as of a field in packed records, may be no whole number of elements.
+        result = np.empty(c, C.dtype)
+        packed(np.require(A, requirements="A"), np.require(B, requirements="A"), result, KC, NC)
+        C[...] = result
     else:
-        on_threads(A, B, C, False, KC, NC, threads)
+        # Reading B from memory takes as long as several rows of arithmetic.
+        useful = 1 + (work + 4 * B.size) // WORK_PER_THREAD
+        if useful == 1 or (threads := min(useful, get_num_threads())) == 1:
+            for_any_layout(share, C.dtype, len(c))(A, B, C, False, KC, NC, 0, 1)
+        else:
+            for_any_layout(on_threads, C.dtype, len(c))(A, B, C, False, KC, NC, threads)

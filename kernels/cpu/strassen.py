@@ -16,6 +16,7 @@ from numba import njit
 from gemmprof import Param, Problem, kernel
 from gemmprof.toolbox import Params
 
+from .layouts import for_any_layout
 from .packed import BLOCKS, cache_blocks, share
 from .simd import pointer
 
@@ -80,8 +81,13 @@ pool = cache(ThreadPoolExecutor)
 
 def on_threads(function: Any, *arguments: Any) -> None:
     """Every thread calls it for its own part. Views and whole arrays share one compiled version."""
-    kinds = [numba.typeof(argument) for argument in arguments]
-    run = compiled(function, tuple(k.copy(layout="A") if hasattr(k, "ndim") else k for k in kinds))
+    if function is share:
+        run = for_any_layout(share, arguments[0].dtype, 2)
+    else:
+        kinds = [numba.typeof(argument) for argument in arguments]
+        run = compiled(
+            function, tuple(k.copy(layout="A") if hasattr(k, "ndim") else k for k in kinds)
+        )
     threads = numba.get_num_threads()
     others = [pool(threads).submit(run, *arguments, n, threads) for n in range(1, threads)]
     run(*arguments, 0, threads)
@@ -98,7 +104,7 @@ def multiply(A: Any, B: Any, C: Any, add: bool, levels: int, blocks: tuple[int, 
     m, n, k = M // 2, N // 2, K // 2
     if levels == 0 or min(m, n, k) == 0:
         if C.size and K:
-            on_threads(share.py_func, A, B, C, add, *blocks)
+            on_threads(share, A, B, C, add, *blocks)
         return
     if add:
         multiply(A, B, product := temporary(C.shape, dtype), False, levels, blocks)

@@ -1,9 +1,13 @@
+import ctypes
+import mmap
 import os
 import subprocess
 import sys
 
+import numba
 import numpy as np
 import pytest
+from gemmprof.kernels.cpu import packed
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -43,6 +47,92 @@ def test_ladder(kernel, params, dtype):
 @given(sides, sides | st.sampled_from([16, 32, 64, 700]), sides, st.integers(1, 200), sides)
 def test_packed_on_any_shape_and_blocks(dtype, M, N, K, KC, NC):
     check("packed", M, N, K, dtype, KC=KC, NC=NC, threads=1)
+
+
+def fenced(count, dtype, at_end):
+    """An array that starts or ends beside a page which it is fatal to read."""
+    page, size = mmap.PAGESIZE, count * np.dtype(dtype).itemsize
+    inside = -(-size // page) * page
+    memory = np.frombuffer(mmap.mmap(-1, inside + 2 * page), np.uint8)
+    for fence in (0, page + inside):
+        assert ctypes.CDLL(None).mprotect(ctypes.c_void_p(memory.ctypes.data + fence), page, 0) == 0
+    start = page + (inside - size if at_end else 0)
+    return memory[start : start + size].view(dtype)
+
+
+def scattered(generator, shape, dtype, fill, steps):
+    """A view with its axes in any order and direction, and all the memory that it spans."""
+    strides, span = [0] * len(shape), 1
+    for axis in generator.permutation(len(shape)):
+        step = int(generator.choice(steps))
+        gap = int(generator.choice([0, 3])) if span > 1 else 0
+        strides[axis] = step * (span + gap)
+        span += abs(strides[axis]) * (shape[axis] - 1)
+    memory = fenced(span, dtype, at_end=generator.random() < 0.7)
+    memory[:] = fill
+    first = sum(-stride * (n - 1) for stride, n in zip(strides, shape, strict=True) if stride < 0)
+    in_bytes = [stride * memory.itemsize for stride in strides]
+    return np.lib.stride_tricks.as_strided(memory[first:], shape, in_bytes), memory
+
+
+def check_strides(generator, M, N, K, dtype, lead=(), **blocks):
+    """Small whole numbers multiply exactly, and a NaN between them spoils any sum."""
+    steps = [1, 1, 1, 1, 1, 1, -1, 2, -2]
+    A, B = (
+        scattered(generator, (*lead, *s), dtype, np.nan, [*steps, 0])[0] for s in ((M, K), (K, N))
+    )
+    for operand in (A, B):
+        operand[...] = generator.integers(-4, 5, operand.shape)
+        if generator.random() < 0.5:
+            operand.flags.writeable = False
+    C, memory = scattered(generator, (*lead, M, N), dtype, 0.5, steps)
+    packed.packed(A, B, C, **blocks)
+    case = (M, N, K, A.strides, B.strides, C.strides, blocks)
+    assert np.array_equal(C, A.copy() @ B.copy()), case
+    assert np.count_nonzero(memory != 0.5) == C.size, case
+
+
+@pytest.fixture
+def one_thread():
+    before = numba.get_num_threads()
+    numba.set_num_threads(1)
+    yield
+    numba.set_num_threads(before)
+
+
+@pytest.mark.parametrize("dtype", ["float32", "float64"])
+def test_packed_on_any_strides(one_thread, dtype):
+    generator = np.random.default_rng(0)
+    for _ in range(600):
+        M, N, K = (int(side ** generator.random()) for side in (300, 300, 900))
+        KC, NC = (int(generator.choice([1, 7, 32, 100, 256])) for _ in range(2))
+        check_strides(generator, M, N, K, dtype, KC=KC, NC=NC)
+    for M, N in ((520, 530), (1, 270_000), (70_000, 4)) * 3:  # more than C's buffer takes
+        check_strides(generator, M, N, 2, dtype)
+    layouts = {one[0].layout for one in packed.share.signatures + packed.on_threads.signatures}
+    assert layouts == {"A"}
+
+
+def test_packed_on_batches_of_any_strides():
+    generator = np.random.default_rng(0)
+    for _ in range(60):
+        batch, M, N, K = (int(side ** generator.random()) for side in (10, 70, 70, 70))
+        check_strides(generator, M, N, K, "float32", (batch,))
+    for M, N, K in ((150, 130, 70), (1, 700, 300), (700, 3, 300), (20, 300, 170)) * 5:
+        check_strides(generator, M, N, K, "float32", (1,))  # enough for threads to divide C
+    A, B, C = np.ones((3, 4, 5), "f4"), np.ones((5, 6), "f4"), np.zeros((3, 4, 6), "f4")
+    packed.packed(A, B, C)
+    assert (C == 5).all()
+
+
+def test_packed_on_empty_unaligned_and_unfit_operands():
+    A, B, C = (np.ones(shape, "u1,f4")["f1"] for shape in ((4, 5), (5, 6), (4, 6)))
+    packed.packed(A, B, C)
+    assert (C == 5).all()
+    packed.packed(A[:, :0], B[:0], C)
+    assert not C.any()
+    with pytest.raises(ValueError, match="does not give C"):
+        packed.packed(A, B, C.T)
 
 
 def test_packed_batches_and_threads():

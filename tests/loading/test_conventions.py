@@ -235,9 +235,8 @@ def test_the_kernel_and_the_library_get_the_layout(settings, strides):
 def test_built_in_kernels_take_a_layout_or_refuse_it(measure):
     for name in ("naive", "tiled", "numpy"):
         assert measure(name, **OBLONG, layout="A=strided,C=F", transpose="B").gflops
-    for name in ("packed", "strassen"):
-        with pytest.raises(gemmprof.InputError, match="C-ordered operands only"):
-            measure(name, **OBLONG, layout="F")
+    with pytest.raises(gemmprof.InputError, match="C-ordered operands only"):
+        measure("strassen", **OBLONG, layout="F")
 
 
 def test_a_write_between_strided_rows_is_wrong(measure):
