@@ -1,7 +1,8 @@
 """With one row or very few columns, each element of the large operand is used about once.
 
-Memory then sets the speed, so that operand is read in place, several rows at a time from end to
-end. One row of C is a weighted sum of B's rows; a few columns are dot products with A's rows.
+Memory then sets the speed, so that operand is read in place: a row from each quarter at a time,
+which makes four long streams. One row of C is a weighted sum of B's rows; a few columns of C are
+dot products with A's rows.
 """
 
 from collections.abc import Iterator
@@ -18,7 +19,7 @@ from .emit import I64, cases, loop, row_starts, smaller
 from .packing import copy_block, whole_vectors
 from .simd import VECTORS, at, helper, never_inline
 
-SUMMED_ROWS = 8
+SUMMED_ROWS = 4
 DOT_ROWS, DOT_COLUMNS = 4, VECTORS
 
 
@@ -30,9 +31,11 @@ def row_product(a: Any, a_step: int, b: Any, ldb: int, c: Any, shape: Any, add: 
     if not add:
         for j in range(N):
             c[j] = 0
-    k = 0
-    while k < K:
-        k += add_rows(at(a, k * a_step), a_step, at(b, k * ldb), ldb, c, K - k, N)
+    apart = K // SUMMED_ROWS
+    for k in range(apart):
+        add_rows(at(a, k * a_step), apart * a_step, at(b, k * ldb), apart * ldb, c, SUMMED_ROWS, N)
+    for k in range(apart * SUMMED_ROWS, K):
+        add_rows(at(a, k * a_step), a_step, at(b, k * ldb), ldb, c, 1, N)
 
 
 @helper
@@ -53,7 +56,6 @@ def dot_product(
     rows, columns, depth = shape
     pitch = whole_vectors(b, depth)
     copy_block(copy, pitch, b, b_step, ldb, columns, depth)
-    # A tile takes a row from each quarter of A, so that the next goes on where it left off.
     apart = (rows + DOT_ROWS - 1) // DOT_ROWS
     for top in range(apart):
         height = (rows - top + apart - 1) // apart
@@ -68,14 +70,12 @@ def dot_product(
 def add_rows(
     typing: Any, a: Any, a_step: Any, b: Any, ldb: Any, c: Any, rows: Any, columns: Any
 ) -> Any:
-    """Add the first rows of b to c, each times its element of a; returns how many it added."""
+    """Add rows of b to c, each times its element of a. There are SUMMED_ROWS, or else one."""
 
-    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> None:
         v = Vectors(builder, context.get_value_type(a.dtype))
         x, x_step, y, ldy, z, height, length = args
-        done = cgutils.alloca_once(builder, I64)
         for count in cases(builder, height, (SUMMED_ROWS, 1), lambda n: n):
-            builder.store(I64(count), done)
             weights = [v.splat(builder.load(one)) for one in row_starts(builder, x, x_step, count)]
             starts = row_starts(builder, y, ldy, count)
             for j, mask in _along_row(v, y, length):
@@ -85,10 +85,9 @@ def add_rows(
                     total = v.fma(weight, vector, total)
                 place = builder.gep(z, [j])
                 v.store(builder.fadd(total, v.load(place, 0, mask)), place, 0, mask)
-        return builder.load(done)
 
     index = types.intp
-    return index(a, index, b, index, c, index, index), emit
+    return types.none(a, index, b, index, c, index, index), emit
 
 
 @intrinsic
