@@ -1,4 +1,4 @@
-"""Prepare Numba in the worker: line tables, no disk cache, and a record of what it compiles.
+"""Prepare Numba in the worker: line tables, no `cache=True`, and a record of what it compiles.
 
 NUMBA_DEBUGINFO would give line numbers too, but it also turns on bounds checks and keeps variables
 alive, which changes the code under study. Bare line tables leave the machine code as it was.
@@ -11,6 +11,8 @@ from typing import Any
 import numba
 from numba.core import callconv, codegen, config, debuginfo, dispatcher, event, lowering
 
+from . import code_cache
+
 NUMBA_FOLDER = os.path.dirname(numba.__file__) + os.sep
 
 OUT_OF_BOUNDS = "index is out of bounds"  # all that a bounds check of Numba's says
@@ -19,7 +21,7 @@ _lowering: list[Any] = []  # the place in the user's code that is being lowered
 compiled: list[Any] = []  # the dispatchers compiled so far, Numba's own aside
 objects: list[bytes] = []  # every object file that the JIT has loaded
 compile_timer = event.TimingListener()
-enable_caching = dispatcher.Dispatcher.enable_caching
+compilations: list[Any] = []  # a dispatcher for each time that one was compiled
 
 
 class LineTables(debuginfo.DIBuilder):  # type: ignore[misc]
@@ -95,6 +97,7 @@ class _Recorder(event.Listener):  # type: ignore[misc]
         function = started.data["dispatcher"]
         if function.py_func.__code__.co_filename.startswith(NUMBA_FOLDER):
             return
+        compilations.append(function)
         if function not in compiled:
             compiled.append(function)
         if fastmath := os.environ.get("GEMMPROF_FASTMATH"):
@@ -110,6 +113,7 @@ def install() -> None:
     dispatcher.Dispatcher.enable_caching = lambda self: None  # type: ignore[method-assign]
     event.register("numba:compile", _Recorder())
     event.register("numba:compile", compile_timer)
+    event.register(code_cache.EVENT, compile_timer)
 
     reload_config, pool_size = config.reload_config, str(config.NUMBA_NUM_THREADS)
 
@@ -164,5 +168,5 @@ def forget_all_but(used: list[Any]) -> None:
 
 
 def compile_seconds() -> float:
-    """Time spent in Numba's CPU compiler so far."""
+    """Time spent so far in Numba's CPU compiler, and on the cache of what it compiles."""
     return float(compile_timer.duration) if compile_timer.done else 0.0

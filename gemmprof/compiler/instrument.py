@@ -30,6 +30,7 @@ _OPAQUE = re.compile(r"numba_(?:xx|ez_|raw_)|PyObject_Call|PyNumber_|(?!_Z)\w*(?
 _ALLOCATION = re.compile(r"NRT_MemInfo_alloc|(?:[mc]|aligned_)alloc$|posix_memalign$|_Zn[aw]m")
 _ASSEMBLY = re.compile(r'(?:tail )?call [^@"]*\basm [^"]*"(.)')  # and its first letter
 _UNSEEN = re.compile(r"llvm\.x86\..*(?:maskload|maskstore|gather|scatter|vfmadd|dpbf16|tdp|\.dpp)")
+_ADDRESSES = ("counters", "cursor", "limit", "drain", "state")
 _FIRST_IN_A_BLOCK = ("phi ", "landingpad ")
 _BITS = {"half": 16, "float": 32, "double": 64, "ptr": 64}
 
@@ -77,12 +78,24 @@ class Runtime:
     limit: int
     drain: int
     state: int
+    by_name: bool = False  # the code has symbols for them, so that another process can use it
+
+    @property
+    def symbols(self) -> dict[str, int]:
+        return {f"gemmprof.{name}": getattr(self, name) for name in _ADDRESSES}
+
+    def pointer(self, name: str) -> str:
+        if self.by_name:
+            return f"@gemmprof.{name}"
+        return f"inttoptr (i64 {getattr(self, name)} to ptr)"
 
     def helpers(self) -> str:
-        cursor = _constant(self.cursor)
+        cursor = self.pointer("cursor")
+        declared = [f"@{name} = external global [0 x i64]" for name in self.symbols]
         return f"""
+{chr(10).join(declared) if self.by_name else ""}
 define internal void @gemmprof.count(i64 %index, i64 %amount) alwaysinline {{
-  %slot = getelementptr i64, ptr {_constant(self.counters)}, i64 %index
+  %slot = getelementptr i64, ptr {self.pointer("counters")}, i64 %index
   %old = load i64, ptr %slot
   %new = add i64 %old, %amount
   store i64 %new, ptr %slot
@@ -91,10 +104,10 @@ define internal void @gemmprof.count(i64 %index, i64 %amount) alwaysinline {{
 define internal void @gemmprof.advance(ptr %start, i64 %entries) alwaysinline {{
   %next = getelementptr i64, ptr %start, i64 %entries
   store ptr %next, ptr {cursor}
-  %full = icmp uge ptr %next, {_constant(self.limit)}
+  %full = icmp uge ptr %next, {self.pointer("limit")}
   br i1 %full, label %drain, label %done
 drain:
-  call void {_constant(self.drain)}(ptr {_constant(self.state)}) cold
+  call void {self.pointer("drain")}(ptr {self.pointer("state")}) cold
   br label %done
 done:
   ret void
@@ -120,10 +133,6 @@ done:
   ret void
 }}
 """
-
-
-def _constant(address: int) -> str:
-    return f"inttoptr (i64 {address} to ptr)"
 
 
 def _size(kind: str) -> int:
@@ -295,7 +304,7 @@ class _Rewriter:
 
     def _trace(self, address: str, tag: int) -> None:
         if not self.pending:
-            self.cursor = self._value(f"load ptr, ptr {_constant(self.runtime.cursor)}")
+            self.cursor = self._value(f"load ptr, ptr {self.runtime.pointer('cursor')}")
         slot = self._value(f"getelementptr i64, ptr {self.cursor}, i64 {self.pending}")
         entry = self._value(f"add i64 {address}, {tag}")
         self.out.append(f"  store i64 {entry}, ptr {slot}")

@@ -148,6 +148,7 @@ class Run(Document):
     source_folder: str | None = None
     git_commit: str | None = None  # of the repository that holds the kernel's file
     git_dirty: bool | None = None  # that file differs from the commit, or is not in it
+    code_from_cache: str | None = None  # all or part; `compile_s` includes loading it
     build: Build | None = None
     in_program: InProgram | None = None
     flops_source: str | None = None  # for an operation that a reference defines

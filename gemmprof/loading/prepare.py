@@ -9,6 +9,7 @@ from ..backends.base import Binding
 from ..backends.stack import Stack
 from ..checking.verify import check_tolerance
 from ..compiler import hooks
+from ..compiler.keeping import keep_compiled
 from ..core.convention import LAYOUTS, Convention, calling_flags, parse_layout, parse_transpose
 from ..core.errors import InputError
 from ..core.kernel import Kernel, Spec
@@ -49,6 +50,8 @@ def load_case(case: Case, extent: int = NEEDED) -> list[Kernel]:
     named_functions(case.settings)  # first, so that the kernel's own file is the latest
     reference = set_up_like_its_reference(case.kernel, case.settings)
     kernels = load_for_stacks(reference, replace(case.settings, backend=settled), extent)
+    if case.kernel.builtin:
+        keep_compiled(kernels[0].function)
     return [replace(kernel, operation=operation_of(kernel, case)) for kernel in kernels]
 
 

@@ -13,6 +13,7 @@ from ..backends.arrays import stand_ins
 from ..backends.base import Binding
 from ..backends.host import Host
 from ..compiler import capture, hooks, toolkit
+from ..compiler.keeping import compile_afresh
 from ..compiler.parsers.assembly import unquote
 from ..core.dumps import Capture
 from ..core.errors import InputError, KernelError, UnavailableError, UnsettledError, install_hint
@@ -30,6 +31,7 @@ from .subject import Subject
 
 def dump(case: Case, cc: str | None, everything: bool) -> Capture:
     hooks.install()
+    compile_afresh()
     cc = cc or local_cc(case.settings.device)
     if case.kernel.is_native:
         return _dump_native(case, cc)

@@ -11,6 +11,7 @@ import numba
 from .. import backends
 from ..backends.reach import names_in, python_function, reachable
 from ..compiler import cuda_offline, hooks
+from ..compiler.keeping import compile_afresh
 from ..compiler.loops import innermost
 from ..compiler.parsers import read_dump
 from ..core import symbols
@@ -232,6 +233,7 @@ def instruction_samples(case: Case) -> dict[str, list[int]]:
 
 def executions(case: Case) -> dict[str, dict[str, int]]:
     """How often each LLVM block runs in one call, by function and label."""
+    compile_afresh()  # its labels must be those of the dump
     simulator = Simulator(_right_subject(case))
     simulator.run()
     found: dict[str, Any] = {}

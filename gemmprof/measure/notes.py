@@ -36,6 +36,7 @@ def start_run(subject: Subject, verdict: Verification) -> Run:
         verification=verdict,
         status="ok" if verdict.passed else "wrong",
         compile_s=subject.compile_s,
+        code_from_cache=subject.code_from_cache,
         machine=system.describe(subject.backend.gpu(), subject.stack.packages),
         settings=subject.case.settings.recorded,
         tuned=subject.case.settings.tuned,

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 from .. import backends
 from ..backends.reach import reachable
 from ..compiler import capture, hooks
+from ..compiler.keeping import compile_afresh
 from ..core.derived import derive
 from ..core.run import Run
 from ..core.settings import Case
@@ -54,6 +55,8 @@ def open_case(case: Case, key: int, with_remarks: bool) -> tuple[Case, Run]:
     if earlier and earlier.series.subject.case.problem() != case.problem():
         del opened[key]
     del earlier
+    if with_remarks:
+        compile_afresh()
     with capture.remarks() if with_remarks else nullcontext(list[str]()) as remarks:
         subject, verdict = Subject.checked(case)
     hooks.forget_all_but(reachable(subject.kernel.function))

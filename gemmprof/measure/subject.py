@@ -20,7 +20,7 @@ from ..checking.own_calls import checked_calls
 from ..checking.own_operands import operands_for
 from ..checking.rounding import Loss, precision_loss, why_all_zero, wrong_on_whole_numbers
 from ..checking.values import recorded_fill
-from ..compiler import hooks
+from ..compiler import code_cache, hooks
 from ..core.convention import Convention
 from ..core.errors import KernelError
 from ..core.run import Verification
@@ -72,6 +72,7 @@ class Subject(BoundKernel):
         self.threads = settings.threads or pinned or threads.USABLE
         self.parallel = False
         self.compile_s = 0.0
+        self.code_from_cache: str | None = None
         self.call_s = 0.0  # a rough time for one call
         self.loss: Loss | None = None  # of precision, if that made its first call wrong
 
@@ -79,7 +80,10 @@ class Subject(BoundKernel):
     def checked(cls, case: Case) -> tuple["Subject", Verification]:
         """Load the kernel, find how it is called, and check its first call."""
         compiled_before = hooks.compile_seconds()  # a signature compiles at import
+        loads, compilations = len(code_cache.loaded), len(hooks.compilations)
         subject, verdict = discover(case, partial(cls, case))
+        if len(code_cache.loaded) > loads:
+            subject.code_from_cache = "part" if len(hooks.compilations) > compilations else "all"
         subject.compile_s += hooks.compile_seconds() - compiled_before
         return subject, verdict
 

@@ -1,7 +1,6 @@
 """Set up the cache model, feed it, and scale what it counted."""
 
 import math
-import os
 from collections.abc import Sequence
 from functools import cache
 from typing import Any
@@ -11,10 +10,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ...compiler import capture
+from ...compiler.code_cache import cached_callback
 from ...compiler.instrument import SITE_SHIFT, SLACK, Runtime, Site
 from ...core.machine import Cache
 from ...core.stats import t_quantile
-from ...core.storage import cache_folder, digest
 from ...hardware.vectors import VECTOR_BYTES
 from . import cache_kernel as k
 
@@ -34,14 +33,8 @@ NEVER = 1 << 62
 @cache
 def _drain() -> Any:
     signature = numba.void(numba.types.CPointer(numba.int64))
-    settings = sorted(item for item in os.environ.items() if item[0].startswith("NUMBA_"))
-    compiler = [item for item in settings if item[0] != "NUMBA_NUM_THREADS"]
-    numba.config.CACHE_DIR = str(cache_folder() / f"numba-{digest(compiler)}")
     with capture.remarks():  # LLVM may still be talking, and this code is not the user's
-        try:
-            return numba.cfunc(signature, error_model="numpy", cache=True)(k.drain)
-        except Exception:  # no cache folder can be written, or its files are damaged
-            return numba.cfunc(signature, error_model="numpy")(k.drain)
+        return cached_callback(k.drain, signature, error_model="numpy")
 
 
 class CacheModel:

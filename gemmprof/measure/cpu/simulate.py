@@ -5,6 +5,7 @@ from dataclasses import replace
 from typing import Any
 
 from ...backends.base import Binding
+from ...compiler.code_cache import is_kept, optimised_ir
 from ...compiler.instrument import Program, instrument
 from ...compiler.relink import load_copy
 from ...core.errors import UnavailableError
@@ -45,11 +46,14 @@ class Simulator:
         self.results: list[Any] = []  # Numba's compile results for what was called, or the C copy
         self._copies: dict[int, Any] = {}
 
-    def _call(self, _: Any, result: Any, arguments: tuple[Any, ...]) -> Any:
+    def _call(self, function: Any, result: Any, arguments: tuple[Any, ...]) -> Any:
         if id(result) not in self._copies:
-            text = instrument(result.library.get_llvm_str(), self.program, self.model.runtime)
+            runtime = replace(self.model.runtime, by_name=True)
+            text = instrument(optimised_ir(result), self.program, runtime)
             try:
-                self._copies[id(result)] = load_copy(result, text)
+                self._copies[id(result)] = load_copy(
+                    result, text, runtime.symbols, is_kept(function)
+                )
             except RuntimeError as error:
                 cause = " ".join(str(error).split())[:200]
                 raise UnavailableError(f"its LLVM IR could not be instrumented: {cause}") from error

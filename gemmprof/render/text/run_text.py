@@ -151,9 +151,16 @@ def summary(run: Run) -> list[tuple[str, object]]:
             f"vs {peer.kernel}" if peer else "",
             peer and f"{units.figure(peer.ratio)} of its speed ({_pace(peer)})",
         ),
-        ("compile", run.compile_s and f"{units.seconds(run.compile_s)}, not counted above"),
+        ("compile", run.compile_s and _compiling(run.compile_s, run.code_from_cache)),
         *gpu_summary(run),
     ]
+
+
+def _compiling(seconds: float, from_cache: str | None) -> str:
+    took = units.seconds(seconds)
+    if from_cache == "all":
+        return f"none: the code came from the cache in {took}, not counted above"
+    return f"{took}, not counted above" + ("; part came from the cache" if from_cache else "")
 
 
 def show_run(out: Console, run: Run) -> None:
