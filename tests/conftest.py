@@ -35,7 +35,7 @@ def pytest_runtest_setup(item):
 
 @pytest.fixture(scope="session", autouse=True)
 def own_cache(tmp_path_factory):
-    """One cache for the whole test run, so that ceilings are measured once."""
+    """One cache for the whole test run, so that ceilings are measured and kernels compiled once."""
     base = tmp_path_factory.getbasetemp()
     shared = base.parent if "PYTEST_XDIST_WORKER" in os.environ else base
     with pytest.MonkeyPatch.context() as patch:

@@ -20,7 +20,6 @@ from ..core.errors import InputError, KernelError
 from ..core.kernel import Kernel
 from ..core.problem import FORMATS, Problem
 from ..core.recording import Product, Recording
-from ..watching import journal, watch
 from ..worker.blame import blaming
 from ..worker.steps import aside
 from .own_inputs import InputMaker, Inputs, is_float
@@ -102,6 +101,8 @@ class OwnOperation:
 
     def products(self, inputs: Inputs) -> list[Product] | None:
         """Those that the reference makes; None if it has work in which none can be seen."""
+        from ..watching import journal, watch
+
         self.answer(inputs)  # so that only the way that works is watched
         recording = Recording()
         with tempfile.TemporaryDirectory() as folder:

@@ -6,14 +6,21 @@ alive, which changes the code under study. Bare line tables leave the machine co
 
 import os
 from functools import cache
+from importlib import import_module
+from importlib.util import find_spec
 from typing import Any
 
 import numba
-from numba.core import callconv, codegen, config, debuginfo, dispatcher, event, lowering
+from numba.core import callconv, codegen, config, cpu, debuginfo, dispatcher, event, lowering
 
 from . import code_cache
 
 NUMBA_FOLDER = os.path.dirname(numba.__file__) + os.sep
+# Neither Numba's own functions nor those of the cache model are part of a kernel.
+_NO_KERNELS = (
+    NUMBA_FOLDER,
+    os.path.join(os.path.dirname(os.path.dirname(__file__)), "measure", ""),
+)
 
 OUT_OF_BOUNDS = "index is out of bounds"  # all that a bounds check of Numba's says
 
@@ -32,7 +39,7 @@ class LineTables(debuginfo.DIBuilder):  # type: ignore[misc]
 
     def __init__(self, module: Any, filepath: str, cgctx: Any, directives_only: bool) -> None:
         # An array expression becomes a function that claims line 1 of the user's file.
-        self.active = not filepath.startswith(NUMBA_FOLDER) and "_array_expr_" not in module.name
+        self.active = not filepath.startswith(_NO_KERNELS) and "_array_expr_" not in module.name
         self.current = filepath
         if self.active:
             super().__init__(module, filepath, cgctx, False)
@@ -95,7 +102,7 @@ def _locate_calls(module: Any) -> None:
 class _Recorder(event.Listener):  # type: ignore[misc]
     def on_start(self, started: Any) -> None:
         function = started.data["dispatcher"]
-        if function.py_func.__code__.co_filename.startswith(NUMBA_FOLDER):
+        if function.py_func.__code__.co_filename.startswith(_NO_KERNELS):
             return
         compilations.append(function)
         if function not in compiled:
@@ -107,8 +114,28 @@ class _Recorder(event.Listener):  # type: ignore[misc]
         pass
 
 
+def _put_off_scipy() -> None:
+    """Before it first compiles, Numba imports SciPy's BLAS, only to see whether there is one.
+
+    That takes a quarter of a second. A kernel that needs the BLAS still has it imported.
+    """
+    load_registries = cpu.CPUContext.load_additional_registries
+
+    def load_without_scipy(self: Any) -> None:
+        cpu.CPUContext.load_additional_registries = load_registries
+        if find_spec("scipy"):
+            linalg: Any = import_module("numba.np.linalg")
+            ensure_blas, linalg.ensure_blas = linalg.ensure_blas, lambda: None
+            arraymath: Any = import_module("numba.np.arraymath")
+            linalg.ensure_blas = arraymath.ensure_blas = ensure_blas
+        load_registries(self)
+
+    cpu.CPUContext.load_additional_registries = load_without_scipy
+
+
 @cache
 def install() -> None:
+    _put_off_scipy()
     # A cached function has no IR to read, and the cache ignores the optimiser's settings.
     dispatcher.Dispatcher.enable_caching = lambda self: None  # type: ignore[method-assign]
     event.register("numba:compile", _Recorder())

@@ -132,7 +132,8 @@ def test_no_home_no_utf8_one_cpu_and_an_odd_path(cli, root):
 
 def test_a_corrupt_cache_is_measured_again(cli):
     cli("perf", *QUICK)
-    shutil.copytree(os.environ["GEMMPROF_CACHE_DIR"], "cache")
+    being_written = shutil.ignore_patterns("*.partial")
+    shutil.copytree(os.environ["GEMMPROF_CACHE_DIR"], "cache", ignore=being_written)
     for path in Path("cache").rglob("*.*"):
         path.write_bytes(path.read_bytes()[:50])
     assert cli(
