@@ -4,19 +4,22 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+from .. import backends
 from ..analysis.compare import compare
 from ..analysis.context import Hunch
 from ..core.errors import GemmprofError
 from ..core.evidence import Trial
 from ..core.kernel import describe
 from ..core.reference import KernelRef
-from ..core.settings import Case
+from ..core.settings import LONG_CALL_S, Case
 from ..core.storage import as_text
 from ..measure.race import FEWEST_ROUNDS, race
 from ..worker.process import Worker
 
 LONGEST_CALL_S, SMALLEST_SIZE = 0.4, 256  # a slower kernel gets a smaller problem for a hunch
 BUDGET_S = 0.3
+# A trial makes 14 calls or more. For a long call, this keeps them to a quarter of one.
+HALVINGS_OF_A_LONG_CALL, SMALLEST_FOR_A_LONG_CALL = 2, 64
 
 
 class Trials:
@@ -44,16 +47,25 @@ class Trials:
         return self._run(title, before, replace(after, launch_values=hunch.launch_values))
 
     def _cheap(self) -> Case:
-        case, call_s = self.case, self.call_s
-        while call_s > LONGEST_CALL_S:
+        case, halvings = self.case, 0
+        while True:
             problem = case.problem()
-            if min(problem.M, problem.N, problem.K) < 2 * SMALLEST_SIZE:
+            M, N, K = halves = problem.M // 2, problem.N // 2, problem.K // 2
+            is_slow = self.call_s / 8**halvings > LONGEST_CALL_S and min(halves) >= SMALLEST_SIZE
+            if not (is_slow or (halvings < HALVINGS_OF_A_LONG_CALL and self._spares_calls(halves))):
                 break
-            case = replace(case, N=problem.N // 2).but(M=problem.M // 2, K=problem.K // 2)
-            call_s /= 8
+            case, halvings = replace(case, N=N).but(M=M, K=K), halvings + 1
         return case.but(
             budget=min(BUDGET_S, case.settings.budget), reps=case.settings.reps and FEWEST_ROUNDS
         )
+
+    def _spares_calls(self, sizes: tuple[int, ...]) -> bool:
+        """Its calls are long ones on a CPU, and it is not known to refuse those sizes."""
+        found = self.case.convention
+        if not found or found.some_sizes_only or backends.stack(found.stack).memory != "host":
+            return False
+        fits = not any(size % (found.multiple_of or 1) for size in sizes)
+        return fits and self.call_s >= LONG_CALL_S and min(sizes) >= SMALLEST_FOR_A_LONG_CALL
 
     def _run(self, title: str, before: Case, after: Case) -> Trial:
         if title not in self._known:

@@ -16,6 +16,7 @@ from .problem import OPERATIONS, OWN, Problem, check_accumulator, positive
 from .recording import Launched
 from .reference import KernelRef, refer
 
+LONG_CALL_S = 1.0  # on a CPU, `explain` makes as few such calls as it can
 USUAL_N = 1024
 COUNTER_MODES = ("auto", "hardware", "simulated", "none")
 MOST_ERROR_GROWTH = 1000  # beyond this a dropped term could pass

@@ -17,20 +17,20 @@ from ..compiler.parsers import read_dump
 from ..core import symbols
 from ..core.errors import KernelError
 from ..core.evidence import Evidence, Place
-from ..core.settings import Case
+from ..core.settings import LONG_CALL_S, Case
 from ..core.waiting import BUSY
 from ..hardware.vectors import VECTOR_BYTES
 from ..native.cuda import CudaFunction
 from ..native.lines import samples_by_instruction
 from . import native_evidence, session
-from .cpu import perf_event, sampler
+from .cpu import perf_event
+from .cpu.sampler import Sampler, sample
 from .cpu.simulate import Simulator
 from .cpu.threads import USABLE
 from .cpu.work import measure_work
 from .subject import Subject
 from .timing import Series, interleave
 
-CONFLICT_BYTES = 256  # rows that are a multiple of this use at most a quarter of the sets
 SCALES = 1.15  # a smaller gain from several threads is noise
 _REMARK = re.compile(r"remark: (.*):(\d+):\d+: (.*)")
 
@@ -52,10 +52,11 @@ def evidence(key: int) -> Evidence:
     for remark in filter(None, map(_REMARK.match, remarks)):
         found.remarks.setdefault((remark[1], int(remark[2])), []).append(remark[3])
 
+    sampler = one.sampler or sample(one.series)
     if subject.stack.instrumented or not subject.stack.has_lines:
-        _add_samples(found, one.series)
+        _add_samples(found, subject, sampler)
     else:
-        native_evidence.add_samples(found, one.series)
+        native_evidence.add_samples(found, subject, sampler)
         native_evidence.add_remarks(found, subject)
     if subject.threads > 1 and (run.cpu_wait or 0) <= BUSY:
         found.one_thread_s = _on_one_thread(subject)
@@ -64,12 +65,7 @@ def evidence(key: int) -> Evidence:
         if run.simulation and run.counter("fp-ops"):
             running = _threads_at_work(found, subject)
             found.work = measure_work(simulator, run.simulation, found.run_lengths, running)
-        row = max(
-            (n * subject.problem.format.itemsize for n in (subject.problem.N, subject.problem.K)),
-            key=lambda n: n & -n,
-        )
-        if row % CONFLICT_BYTES == 0:
-            found.padded = simulator.run(pad_every=row & -row)
+        found.padded = simulator.padded
     return found
 
 
@@ -106,18 +102,21 @@ def _add_sources(found: Evidence, subject: Subject) -> None:
     found.constants |= {k: v for k, v in found.run.params.items() if type(v) is int}
 
 
-def _add_samples(found: Evidence, series: Series) -> None:
-    try:
-        for place, count in sampler.sample_native(series).items():
-            if isinstance(place, str):
-                found.elsewhere[place] = count
+def _add_samples(found: Evidence, subject: Subject, sampler: Sampler) -> None:
+    from ..compiler.addresses import AddressMap
+
+    if sampler.refusal:
+        found.no_samples = perf_event.why_not(sampler.refusal)
+    else:
+        places = AddressMap()
+        for address, count in sampler.addresses.items():
+            if isinstance(place := places.place(address), str):
+                found.elsewhere[place] = found.elsewhere.get(place, 0) + count
             else:
-                found.samples[place] = count
-    except OSError as error:
-        found.no_samples = perf_event.why_not(error)
+                found.samples[place] = found.samples.get(place, 0) + count
     found.object_mode = any(r.objectmode for f in hooks.compiled for r in f.overloads.values())
-    if not series.subject.stack.instrumented:
-        found.samples = dict(sampler.sample_python(series, set(found.sources)))
+    if not subject.stack.instrumented:
+        found.samples = dict(sampler.lines_in(found.sources))
     for file, _ in found.samples:
         found.sources.setdefault(file, linecache.getlines(file))
 
@@ -162,7 +161,10 @@ def _on_one_thread(subject: Subject) -> float | None:
     threads, subject.threads = subject.threads, 1
     series = Series(subject)
     try:
-        interleave(series, None)
+        if subject.call_s * threads >= LONG_CALL_S and series.slow:
+            series.take_turn(0, switched=True)
+        else:
+            interleave(series, None)
     finally:
         subject.threads = threads
         subject.activate()  # or what is timed next stays pinned to one CPU
@@ -227,7 +229,7 @@ def instruction_samples(case: Case) -> dict[str, list[int]]:
     series.take_turn(0, switched=True)
     if series.failed:
         raise KernelError(f"{subject.kernel.name} is wrong: {subject.checked_calls.verdict.detail}")
-    addresses = sampler.sample_addresses(series, by_signals_too=True)
+    addresses = sample(series).addresses
     return samples_by_instruction(subject.kernel.function.library_path(subject.binding), addresses)
 
 

@@ -11,9 +11,8 @@ from ..csyntax.values import Scope
 from ..native import lines, listings
 from ..native.compiled import CompiledFunction
 from ..native.sources import SYSTEM, read_file
-from .cpu import sampler
+from .cpu.sampler import Sampler
 from .subject import Subject
-from .timing import Series
 
 
 def add_sources(found: Evidence, subject: Subject) -> None:
@@ -33,10 +32,10 @@ def add_sources(found: Evidence, subject: Subject) -> None:
                 found.constants[loop.step] = step
 
 
-def add_samples(found: Evidence, series: Series) -> None:
+def add_samples(found: Evidence, subject: Subject, sampler: Sampler) -> None:
     from ..compiler.addresses import mappings
 
-    subject = series.subject
+    addresses = sampler.addresses
     library, mapped = subject.kernel.function.library_path(subject.binding), mappings()
 
     def is_own(file: str) -> bool:
@@ -44,7 +43,6 @@ def add_samples(found: Evidence, series: Series) -> None:
         return file in found.sources or not (found.sources or is_theirs)
 
     try:
-        addresses = sampler.sample_addresses(series, by_signals_too=True)
         places = lines.places(library, addresses, is_own)
     except UnavailableError as error:
         found.no_samples = error.cause.rstrip(".")

@@ -20,10 +20,10 @@ class Measurement:
     """One case, loaded and checked once in a worker."""
 
     def __init__(
-        self, worker: Worker, case: Case, key: int = 0, with_remarks: bool = False
+        self, worker: Worker, case: Case, key: int = 0, is_for_explain: bool = False
     ) -> None:
         self.worker, self.key = worker, key
-        self.case, self.run = worker.call_on(tasks.open_case, case, key, with_remarks)
+        self.case, self.run = worker.call_on(tasks.open_case, case, key, is_for_explain)
         self.timeout, self._start = case.settings.timeout, worker.starts
 
     @property
@@ -79,7 +79,7 @@ def gather_evidence(case: Case) -> tuple[Case, Evidence]:
     """The same with all that `explain` reads; and the case with its convention settled."""
     simulating = case if case.settings.simulates else case.but(counters="auto")
     with worker_for(case) as worker:
-        measurement = Measurement(worker, simulating, with_remarks=True)
+        measurement = Measurement(worker, simulating, is_for_explain=True)
         measurement.time_alone()
         run = measurement.finish(roofs=True, lines=True)
         evidence = worker.call(tasks.evidence, measurement.key, timeout=measurement.timeout)

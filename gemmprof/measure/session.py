@@ -11,7 +11,7 @@ from ..compiler import capture, hooks
 from ..compiler.keeping import compile_afresh
 from ..core.derived import derive
 from ..core.run import Run
-from ..core.settings import Case
+from ..core.settings import LONG_CALL_S, Case
 from ..core.study import Candidate
 from ..hardware.load import settle
 from ..loading.prepare import start_backend
@@ -24,6 +24,7 @@ from .subject import Subject
 from .timing import THREADED_TURN_S, Series, count_events, interleave
 
 if TYPE_CHECKING:
+    from .cpu.sampler import Sampler
     from .cpu.simulate import Simulator
 
 TURN_S = 0.01  # short, so that neighbouring turns meet the same disturbances
@@ -34,10 +35,12 @@ HOPELESS = 1.5
 class Opened:
     run: Run
     series: Series
-    remarks: list[str] = field(default_factory=list)  # the vectoriser's, if they were asked for
+    is_for_explain: bool = False
+    remarks: list[str] = field(default_factory=list)  # the vectoriser's, for `explain`
     library: Series | None = None
     counters: Counters | None = None
     simulator: "Simulator | None" = None
+    sampler: "Sampler | None" = None  # if its timed calls were sampled
 
 
 opened: dict[int, Opened] = {}  # by the parent's key; the last stays, for its operands
@@ -49,18 +52,18 @@ def get_ready(device: int) -> None:
     start_backend(backends.CUDA_LIBRARY, device)
 
 
-def open_case(case: Case, key: int, with_remarks: bool) -> tuple[Case, Run]:
+def open_case(case: Case, key: int, is_for_explain: bool) -> tuple[Case, Run]:
     """The case with its convention settled, and its run after the first check."""
     earlier = opened.get(key)
     if earlier and earlier.series.subject.case.problem() != case.problem():
         del opened[key]
     del earlier
-    if with_remarks:
+    if is_for_explain:
         compile_afresh()
-    with capture.remarks() if with_remarks else nullcontext(list[str]()) as remarks:
+    with capture.remarks() if is_for_explain else nullcontext(list[str]()) as remarks:
         subject, verdict = Subject.checked(case)
     hooks.forget_all_but(reachable(subject.kernel.function))
-    opened[key] = Opened(start_run(subject, verdict), Series(subject), remarks)
+    opened[key] = Opened(start_run(subject, verdict), Series(subject), is_for_explain, remarks)
     return subject.case, opened[key].run
 
 
@@ -76,7 +79,26 @@ def time_alone(key: int) -> None:
     one = opened[key]
     if one.series.slow:  # it is counted as it is timed
         one.series.around = one.counters = _counters(one.series.subject)
-    interleave(one.series, one.library)
+    subject = one.series.subject
+    if one.is_for_explain and subject.on_host and subject.call_s >= LONG_CALL_S:
+        _time_in_few_calls(one)
+    else:
+        interleave(one.series, one.library)
+
+
+def _time_in_few_calls(one: Opened) -> None:
+    """Its timed calls are sampled too. Where a simulation will follow, the first call counts."""
+    from .cpu.sampler import sampling_timed_calls
+
+    subject, settings = one.series.subject, one.series.subject.case.settings
+    is_as_timed = not (settings.reps or settings.cold or subject.operands.timed_values)
+    if is_as_timed and subject.stack.has_lines and not subject.backend.compiles_unseen:
+        one.series.first_s = subject.call_s
+    with sampling_timed_calls(one.series) as sampler:
+        interleave(one.series, one.library)
+    subject.call_s = statistics.median(one.series.samples)
+    if subject.call_s >= LONG_CALL_S / 2:  # else only its first call was long
+        one.sampler = sampler
 
 
 def time_library(key: int) -> None:
@@ -134,7 +156,7 @@ def finish(key: int) -> Run:
     elif subject.case.settings.simulates:
         from .cpu.simulate import add_simulated
 
-        one.simulator = add_simulated(run, subject)
+        one.simulator = add_simulated(run, subject, one.is_for_explain)
     derive(run.counters)
     count_what_is_unknown(run)
     if series.failed:  # one of the calls that were only counted

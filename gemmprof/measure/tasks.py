@@ -19,10 +19,10 @@ from ..core.timeline import Timeline
 from ..hardware.load import Load
 
 
-def open_case(case: Case, key: int, with_remarks: bool) -> tuple[Case, Run]:
+def open_case(case: Case, key: int, is_for_explain: bool) -> tuple[Case, Run]:
     from . import session
 
-    return session.open_case(case, key, with_remarks)
+    return session.open_case(case, key, is_for_explain)
 
 
 def time_alone(key: int) -> None:

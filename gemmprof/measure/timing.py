@@ -2,7 +2,8 @@
 
 import math
 import time
-from contextlib import AbstractContextManager, nullcontext
+from collections.abc import Callable
+from contextlib import AbstractContextManager, ExitStack, nullcontext
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -22,6 +23,7 @@ SHORTEST_S = 0.3  # long enough to span the machine's short disturbances
 # A turn is long enough to repay switching: far longer where a thread pool must go idle first.
 TURN_S, THREADED_TURN_S = 0.02, 0.12
 SPREADING_S = 0.06  # threads that wake start on one CPU, until the scheduler spreads them
+ALIKE = 1.25  # a first call that differs from the others by more did other work
 COUNTING_S = 0.1  # long enough for multiplexed events each to get several turns
 IDLING = 0.6  # a call that is this much quicker on the same inputs again has skipped work
 
@@ -38,10 +40,17 @@ class Series:
     calls: int = 1
     spent_s: float = 0.0
     waiting: Waiting = field(default_factory=Waiting)
+    samplers: tuple[Callable[[], Watcher], ...] = ()  # each is entered around a timed call
+    first_s: float | None = None  # of the call that verified it, where that may count as a sample
 
     @property
     def samples(self) -> list[float]:
-        return [sample for turn in self.turns for sample in turn]
+        """Beside two timed calls, the first cannot move the median beyond either."""
+        timed = [sample for turn in self.turns for sample in turn]
+        if len(timed) == FEWEST_SAMPLES - 1 and self.first_s:
+            is_alike = min(timed) / ALIKE <= self.first_s <= max(timed) * ALIKE
+            return [self.first_s, *timed] if is_alike else timed
+        return timed
 
     @property
     def slow(self) -> bool:
@@ -65,7 +74,7 @@ class Series:
             return True
         if settings.reps:
             return len(samples) >= settings.reps
-        if self.spent_s >= settings.budget or len(samples) >= MOST_SAMPLES:
+        if max(self.spent_s, sum(samples)) >= settings.budget or len(samples) >= MOST_SAMPLES:
             return len(samples) >= FEWEST_SAMPLES
         settled = len(samples) >= ENOUGH_SAMPLES and self.spent_s >= SHORTEST_S
         trusted = subject.case.kernel.builtin or subject.checked_calls.count >= ENOUGH_CALLS
@@ -104,7 +113,13 @@ class Series:
             with around or nullcontext():
                 return subject.clock.time(call)
 
-        timer = watched if around else subject.clock.time
+        def sampled(call: Call) -> tuple[float, Any]:
+            with ExitStack() as stack:
+                for sampler in self.samplers:
+                    stack.enter_context(sampler())
+                return watched(call)
+
+        timer = sampled if self.samplers else watched if around else subject.clock.time
         return subject.checked_calls.make(calls, timer, subject.case.settings.cold) / calls
 
     def _warm_up(self) -> None:
@@ -126,9 +141,10 @@ class Series:
         """
         subject, call_s = self.subject, self.timing().median_s
         calls = math.ceil(seconds / call_s)
+        trial = min(math.ceil(calls / 8), 8)
         if subject.case.settings.cold:
             calls = min(calls, math.ceil(50 * seconds))
-        elif not self.slow and min(subject.sample(min(calls, 8)) for _ in "12") > IDLING * call_s:
+        elif not self.slow and min(subject.sample(trial) for _ in "12") > IDLING * call_s:
             subject.sample(calls, around)
             return calls
         made, until = 0, time.perf_counter() + 2 * seconds
@@ -155,7 +171,7 @@ def interleave(main: Series, peer: Series | None) -> None:
 def count_events(series: Series, counters: Counters) -> dict[str, Counter]:
     """A slow kernel was counted while it was timed; a fast one gets a stretch of its own."""
     if series.around:
-        return counters.finish(len(series.samples))
+        return counters.finish(sum(map(len, series.turns)))
     subject = series.subject
     step(f"counting events in {subject.kernel.name}", kernel=True)
     if subject.threads > 1:

@@ -10,7 +10,7 @@ from gemmprof.compiler.instrument import Site
 from gemmprof.core.derived import derive
 from gemmprof.core.run import Counter
 from gemmprof.hardware.geometry import geometry
-from gemmprof.measure.cpu import cache_kernel, perf_event
+from gemmprof.measure.cpu import cache_kernel, cache_model, perf_event
 from gemmprof.measure.cpu.cache_model import CacheModel
 from gemmprof.measure.cpu.counters import Counters, combine
 
@@ -73,6 +73,22 @@ def test_sampling_agrees_with_the_full_simulation(measure):
     assert sampled.simulation.share_of_sets < 1 == full.simulation.share_of_sets
     misses = [run.counter("L1-dcache-load-misses") for run in (sampled, full)]
     assert misses[0] == pytest.approx(misses[1], rel=0.05)
+
+
+def test_a_brief_simulation_scales_each_phase_by_its_own_runs(monkeypatch):
+    """One phase ends before the pause, the next runs into it, and the last starts within it."""
+    monkeypatch.setattr(cache_model, "BRIEF_ACCESSES", 50_000)
+    model = CacheModel(geometry("L1=3K:4"), [(0, 0)] * 3)
+    model.start(warm=False, sample=True, is_brief=True)
+    model.describe([Site(block=n, place=("", n), size=4, store=False) for n in range(3)])
+    traces = (10, 90, 200)
+    for site, count in enumerate(traces):
+        for _ in range(count):
+            model.feed(64 * np.arange(1, 1025), site)  # each access misses
+            model.counters[site] += 1024
+    assert model.share_of_call < 0.7
+    misses = model.totals()[..., cache_kernel.MISSES].sum(axis=1)
+    assert list(misses) == pytest.approx([1024 * count for count in traces])
 
 
 @given(st.lists(st.integers(1, 60), min_size=1, max_size=300), st.sampled_from([1, 2, 4]))

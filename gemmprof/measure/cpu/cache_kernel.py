@@ -4,12 +4,14 @@ All state is one array of int64, so that instrumented code can call `drain` with
 array starts with the header below; `cache_model` lays out the rest.
 
 Past a budget only some sets are simulated. Sets do not affect one another, so those that remain
-behave exactly as in a full simulation, at every level and with no warming up.
+behave exactly as in a full simulation, at every level and with no warming up. Past another,
+only stretches of the call are, and each site is scaled by how often it ran outside them.
 """
 
 from typing import Any
 
 from numba import njit
+from numba.extending import intrinsic
 
 from ...compiler.instrument import SITE_SHIFT
 
@@ -27,16 +29,23 @@ from ...compiler.instrument import SITE_SHIFT
     TIER,  # how many of the tiers of sets are still simulated
     SEEN,
     MODELLED,
+    PAUSE_AFTER,
     STOP_AFTER,
+    IS_PAUSED,
     HALFWAY_SEEN,
-    HALFWAY_MISSES,
-) = range(16)
-TIER_LIMITS, TIER_MASKS, TIER_OF_CLASS = 16, 20, 24  # a line's class is its number modulo 64
+    SITE_COUNT,
+    COUNTERS,  # of the blocks
+    TWIN,  # the start of another model that gets the same trace; 0 for none
+) = range(20)
+HALFWAY_MISSES = 20  # for each level and then the TLB
+TIER_LIMITS, TIER_MASKS, TIER_OF_CLASS = 26, 29, 32  # a line's class is its number modulo 64
 RANGES = TIER_OF_CLASS + 64  # start and length of A, B and C
 GEOMETRY = RANGES + 6  # for each level and then the TLB: place, sets and ways
 TIERS, MOST_LEVELS, OPERANDS = 3, 4, 4
 HEADER = GEOMETRY + 3 * (MOST_LEVELS + 1)
-SIZE, STORE, LAST, STRIDE, VOTES, FIRST, SAMPLED, SPLIT, PIECE, SITE_FIELDS = range(10)
+SIZE, STORE, PIECE, BLOCK, LAST, STRIDE, VOTES, FIRST, SAMPLED, SPLIT = range(10)
+# The traces that a site began, those of them that were modelled, and its runs during pauses.
+BEGAN, BEGAN_MODELLED, SKIPPED, SITE_FIELDS = range(10, 14)
 # For each site, tier and operand: accesses, TLB misses, then misses and write-backs by level.
 ACCESSES, TLB_MISSES, MISSES, WRITTEN = 0, 1, 2, 2 + MOST_LEVELS
 STAT_FIELDS = 2 + 2 * MOST_LEVELS
@@ -46,6 +55,8 @@ PAGE_SHIFT = 12
 HIT = -1
 # Strides and operands are read off the start of each full trace, and later of every 17th.
 STRIDE_WINDOW, EVERY_WINDOW_UNTIL = 256, 1 << 22
+# A pause ends, for so many accesses, when under 1 in 32 of some site's traces have been modelled.
+STRETCH, RARELY, FEW_TRACES = 20_000_000, 32, 64
 
 inline = njit(error_model="numpy", forceinline=True, no_cpython_wrapper=True, no_cfunc_wrapper=True)
 
@@ -165,21 +176,55 @@ def model_pages(m: Any, count: int, mask: int) -> None:
             m[stats_of(m, m[at] >> SITE_SHIFT, tier, m[at] & ADDRESS) + TLB_MISSES] += 1
 
 
-def drain(m: Any) -> None:
-    count = (m[CURSOR] - m[TRACE_ADDRESS]) >> 3
-    m[CURSOR] = m[TRACE_ADDRESS]
+@inline
+def is_skipped(m: Any) -> bool:
+    """Whether this trace falls in a pause. A kernel's later phases each end one."""
+    site = m[SITES] + (m[m[TRACE]] >> SITE_SHIFT) * SITE_FIELDS
+    m[site + BEGAN] += 1
+    if m[IS_PAUSED] and m[site + BEGAN] > RARELY * m[site + BEGAN_MODELLED] + FEW_TRACES:
+        m[PAUSE_AFTER] = min(m[MODELLED] + STRETCH, m[STOP_AFTER])
+    is_paused = int(m[MODELLED] >= m[PAUSE_AFTER])
+    if is_paused != m[IS_PAUSED]:
+        for one in range(m[SITES], m[SITES] + m[SITE_COUNT] * SITE_FIELDS, SITE_FIELDS):
+            m[one + SKIPPED] += (m[IS_PAUSED] - is_paused) * m[m[COUNTERS] + m[one + BLOCK]]
+        m[IS_PAUSED] = is_paused
+    m[site + BEGAN_MODELLED] += 1 - is_paused
+    return is_paused == 1
+
+
+@njit(inline="always")  # or all that it calls would be optimised once more
+def model_trace(m: Any, count: int) -> None:
     m[SEEN] += count
-    if count == 0 or m[MODELLED] >= m[STOP_AFTER]:
+    if count == 0 or is_skipped(m):
         return
     if m[TIER] > 1 and m[MODELLED] >= m[TIER_LIMITS + m[TIER] - 1]:
         m[TIER] -= 1
-    if m[HALFWAY_SEEN] == 0 and 2 * m[MODELLED] >= m[STOP_AFTER]:
+    if m[HALFWAY_SEEN] == 0 and 2 * m[MODELLED] >= m[PAUSE_AFTER]:
         m[HALFWAY_SEEN] = m[MODELLED]
-        for n in range(64):
-            m[HALFWAY_MISSES] += m[m[BY_CLASS] + n] * (m[TIER_OF_CLASS + n] == 0)
+        for n in range(64 * (MOST_LEVELS + 1)):
+            m[HALFWAY_MISSES + (n >> 6)] += m[m[BY_CLASS] + n] * (m[TIER_OF_CLASS + (n & 63)] == 0)
     m[MODELLED] += count
     if m[MODELLED] < EVERY_WINDOW_UNTIL or m[MODELLED] // count % 17 == 0:
         vote_on_strides(m, count)
     if m[PAD_SHIFT] >= SITE_SHIFT:
         model_pages(m, count, m[TIER_MASKS + m[TIER] - 1])
     model_lines(m, count, m[TIER_MASKS + m[TIER] - 1])
+
+
+@intrinsic
+def moved(typing: Any, m: Any, places: Any) -> Any:
+    return m(m, places), lambda _, builder, __, args: builder.gep(args[0], [args[1]])
+
+
+def drain(m: Any) -> None:
+    count = (m[CURSOR] - m[TRACE_ADDRESS]) >> 3
+    m[CURSOR] = m[TRACE_ADDRESS]
+    while True:
+        model_trace(m, count)
+        if m[TWIN] == 0:
+            return
+        trace, is_paused = moved(m, m[TRACE]), m[IS_PAUSED]  # the twin pauses with it
+        m = moved(m, m[TWIN])
+        copy = moved(m, m[TRACE])
+        for at in range(min(count, 1) if is_paused else count):
+            copy[at] = trace[at]

@@ -22,6 +22,7 @@ MOST_SITES, MOST_COUNTERS = 1 << 15, 1 << 18
 # The budget is in accesses rather than seconds, so that results repeat. All 64 classes of sets are
 # simulated at first, then 16, then 8; in the end the rest of the call is only counted.
 ALL_SETS_UNTIL, SIXTEEN_UNTIL, STOP_AFTER = 40_000_000, 500_000_000, 2_200_000_000
+BRIEF_ACCESSES = 200_000_000  # in a brief simulation, after which only stretches are modelled
 LONG_FLOPS = 1 << 30  # such a call would drop the wider tiers anyway, so it skips them
 # The 8 cover every remainder of 8 and the 16 every remainder of 16, so that a pattern that repeats
 # with a power of two, such as the edges of tiles, is sampled in proportion.
@@ -67,18 +68,34 @@ class CacheModel:
         masks = [sum(1 << n for n in classes) for classes in (EIGHT, SIXTEEN, range(64))]
         m[k.TIER_MASKS : k.TIER_MASKS + 3] = np.array(masks, np.uint64).view(np.int64)
         self.counters = np.zeros(MOST_COUNTERS, np.int64)
+        m[k.COUNTERS] = self._place_of(self.counters)
         limit = int(m[k.TRACE_ADDRESS]) + 8 * TRACE_ENTRIES
         self.runtime = Runtime(
             self.counters.ctypes.data, m.ctypes.data, limit, _drain().address, m.ctypes.data
         )
-        self._sites = 0
+        self.twin: CacheModel | None = None
 
-    def start(self, warm: bool, sample: bool, flops: int = 0, pad_every: int | None = None) -> None:
+    def _place_of(self, other: NDArray[np.int64]) -> int:
+        return int(other.ctypes.data - self.m.ctypes.data) // 8
+
+    @property
+    def _sites(self) -> int:
+        return int(self.m[k.SITE_COUNT])
+
+    def start(
+        self,
+        warm: bool,
+        sample: bool,
+        flops: int = 0,
+        pad_every: int | None = None,
+        is_brief: bool = False,
+    ) -> None:
         """Empty caches, or as a call before would have left them: A, B and then C touched."""
         m = self.m
-        m[m[k.GEOMETRY] :] = 0
+        m[m[k.GEOMETRY] :] = m[k.TWIN] = 0
+        self.twin = None
         m[k.PAD_SHIFT] = pad_every.bit_length() - 1 if pad_every else 62
-        m[k.TIER], m[k.STOP_AFTER] = k.TIERS, NEVER
+        m[k.TIER], m[k.PAUSE_AFTER], m[k.STOP_AFTER], m[k.IS_PAUSED] = k.TIERS, NEVER, NEVER, 0
         m[k.TIER_LIMITS : k.TIER_LIMITS + k.TIERS] = NEVER
         spare = m[m[k.SITES] + MOST_SITES * k.SITE_FIELDS - k.SITE_FIELDS :]
         for index, (start, length) in enumerate(self.operands if warm else ()):
@@ -87,19 +104,30 @@ class CacheModel:
             self.feed(np.arange(first, start + length, self.caches[0].line), MOST_SITES - 1)
         self._stats()[:] = self._site_table()[:, k.LAST :] = 0
         self.counters[:] = self._by_class()[:] = 0
-        m[k.SEEN] = m[k.MODELLED] = m[k.HALFWAY_SEEN] = m[k.HALFWAY_MISSES] = 0
+        m[k.SEEN] = m[k.MODELLED] = m[k.HALFWAY_SEEN] = 0
+        m[k.HALFWAY_MISSES :][: k.MOST_LEVELS + 1] = 0
         if sample:
             separable = all(c.bytes // c.line // c.ways % 64 == 0 for c in self.caches)
             m[k.STOP_AFTER] = STOP_AFTER if separable else SIXTEEN_UNTIL
+            m[k.PAUSE_AFTER] = BRIEF_ACCESSES if is_brief else m[k.STOP_AFTER]
             if separable:
-                m[k.TIER_LIMITS + 1 : k.TIER_LIMITS + 3] = SIXTEEN_UNTIL, ALL_SETS_UNTIL
+                sixteen_until = BRIEF_ACCESSES // 2 if is_brief else SIXTEEN_UNTIL
+                m[k.TIER_LIMITS + 1 : k.TIER_LIMITS + 3] = sixteen_until, ALL_SETS_UNTIL
                 m[k.TIER] -= (flops > LONG_FLOPS) + (flops > 8 * LONG_FLOPS)
 
+    def add_twin(self, twin: "CacheModel") -> None:
+        """Until the next `start`, hand all that this model gets to another, which has started."""
+        self.twin, twin.counters = twin, self.counters
+        self.m[k.TWIN], twin.m[k.COUNTERS] = self._place_of(twin.m), twin._place_of(self.counters)
+
     def describe(self, sites: Sequence[Site]) -> None:
-        self._sites = len(sites)
+        self.m[k.SITE_COUNT] = len(sites)
         table = self._site_table()
+        table[:, k.BLOCK] = [s.block for s in sites]
         table[:, k.SIZE], table[:, k.STORE] = [s.size for s in sites], [s.store for s in sites]
         table[:, k.PIECE] = [min(VECTOR_BYTES, 1 << (s.size - 1).bit_length()) for s in sites]
+        if self.twin:
+            self.twin.describe(sites)
 
     def feed(self, addresses: NDArray[np.int64], site: int) -> None:
         for start in range(0, len(addresses), TRACE_ENTRIES):
@@ -134,7 +162,11 @@ class CacheModel:
     def totals(self) -> NDArray[np.float64]:
         """By site, operand and field, scaled to all sets and the whole call."""
         kept = self._stats()[:, : self.m[k.TIER]].sum(axis=1)
-        return np.asarray(kept / self.share_of_sets / self.share_of_call)
+        table = self._site_table()
+        runs = self.counters[table[:, k.BLOCK]]
+        skipped = table[:, k.SKIPPED] + self.m[k.IS_PAUSED] * runs
+        scale = 1 + skipped / np.maximum(1, runs - skipped)
+        return np.asarray(kept / self.share_of_sets * scale[:, None, None])
 
     def strides(self) -> list[int | None]:
         """Each site's usual step, where it has one."""
@@ -173,7 +205,7 @@ class CacheModel:
                 * math.sqrt((1 - self.share_of_sets) / len(counts))
             )
             error = float(t_quantile(len(counts) - 1) * spread)
-        if self.share_of_call < 1 and (misses := by_class[0, list(EIGHT)].sum()):
-            early = self.m[k.HALFWAY_MISSES] / max(1, self.m[k.HALFWAY_SEEN])
+        if self.share_of_call < 1 and (misses := by_class[level, list(EIGHT)].sum()):
+            early = self.m[k.HALFWAY_MISSES + level] / max(1, self.m[k.HALFWAY_SEEN])
             error += float(abs(early / (misses / self.m[k.MODELLED]) - 1))
         return error

@@ -84,9 +84,9 @@ def noted_addresses() -> Iterator[list[int]]:
 
 
 @contextlib.contextmanager
-def profiling_timer() -> Iterator[None]:
+def profiling_timer(period_s: float = SHORTEST_PERIOD_S) -> Iterator[None]:
     """SIGPROF goes to whichever thread is running, as often as the system allows."""
-    signal.setitimer(signal.ITIMER_PROF, SHORTEST_PERIOD_S, SHORTEST_PERIOD_S)
+    signal.setitimer(signal.ITIMER_PROF, period_s, period_s)
     try:
         yield
     finally:

@@ -11,6 +11,7 @@ from ...compiler.relink import load_copy
 from ...core.errors import UnavailableError
 from ...core.profile import Simulation
 from ...core.run import Counter, Run
+from ...core.settings import LONG_CALL_S
 from ...hardware.geometry import geometry
 from ...native.compiled import CompiledFunction
 from ...native.counted_copy import counted_copy
@@ -22,6 +23,7 @@ from .cache_model import CacheModel
 from .calls import intercepting, with_visible_calls
 
 OPAQUE = "the kernel is opaque to the cache model: it runs no code that Numba compiled"
+CONFLICT_BYTES = 256  # rows that are a multiple of this use at most a quarter of the sets
 NO_SOURCE = "a library is opaque to the cache model; name the function in its source file"
 
 
@@ -43,6 +45,7 @@ class Simulator:
         self.subject, self.program = subject, Program()
         ranges = [(array.ctypes.data, array.nbytes) for array in subject.operands.memories[:3]]
         self.model = CacheModel(geometry(subject.case.settings.cache), ranges)
+        self.padded: Simulation | None = None  # the last run, as if its rows were padded
         self.results: list[Any] = []  # Numba's compile results for what was called, or the C copy
         self._copies: dict[int, Any] = {}
 
@@ -73,11 +76,24 @@ class Simulator:
             threads.find_pools()  # it may have brought another OpenMP
         return replace(binding, kernel=replace(binding.kernel, function=self.results[0]))
 
-    def run(self, pad_every: int | None = None) -> Simulation:
+    def _start(self, is_for_explain: bool) -> None:
+        """Where rows may evict one another, a twin of the model shows what padding would do."""
+        problem, settings = self.subject.problem, self.subject.case.settings
+        row = max(n & -n for n in (problem.N, problem.K)) * problem.format.itemsize
+        is_brief = is_for_explain and self.subject.call_s * self.subject.threads >= LONG_CALL_S
+        alike = (not settings.cold, settings.sample, problem.flops)
+        self.model.start(*alike, None, is_brief)
+        if is_for_explain and row % CONFLICT_BYTES == 0:
+            twin = CacheModel(self.model.caches, self.model.operands)
+            twin.start(*alike, row, is_brief)
+            twin.describe(self.program.sites)
+            self.model.add_twin(twin)
+
+    def run(self, is_for_explain: bool = False) -> Simulation:
         """Raises UnavailableError, with the reason, where the kernel cannot be seen into."""
         subject, settings, began = self.subject, self.subject.case.settings, time.perf_counter()
         step(f"simulating the caches for {subject.kernel.name}", kernel=True)
-        self.model.start(not settings.cold, settings.sample, subject.problem.flops, pad_every)
+        self._start(is_for_explain)
         binding = self._visible()
         threads.use(1, False)  # the trace has one writer, so prange regions run in sequence
         visible = subject
@@ -95,6 +111,7 @@ class Simulator:
             raise UnavailableError("on one thread, the instrumented kernel gave a wrong result")
         if not self.results:
             raise UnavailableError(OPAQUE)
+        self.padded = tally.simulation(self.program, twin) if (twin := self.model.twin) else None
         result = tally.simulation(self.program, self.model)
         result.start = "cold" if settings.cold else "warm"
         result.compiler = self._compiler
@@ -118,12 +135,12 @@ def _simulator(subject: Subject) -> Simulator:
     return _last[0]
 
 
-def add_simulated(run: Run, subject: Subject) -> Simulator | None:
+def add_simulated(run: Run, subject: Subject, is_for_explain: bool) -> Simulator | None:
     """Fill in the counters that the run lacks; with --cache, replace those of the real caches."""
     settings, simulator = subject.case.settings, None
     try:
         simulator = _simulator(subject)
-        run.simulation = simulator.run()
+        run.simulation = simulator.run(is_for_explain)
         found = tally.counters(run.simulation, subject.problem)
         if compiler := run.simulation.compiler:
             whose = f"of {compiler}'s code"

@@ -202,7 +202,7 @@ def simulation_note(simulation: Simulation) -> str:
     if simulation.compiler:
         note += f" Counted and simulated figures, and lanes, are of {simulation.compiler}'s code."
     if simulation.errors:
-        part = f" over the first {units.percent(simulation.share_of_call)} of the call"
+        part = f" over {units.percent(simulation.share_of_call)} of the call"
         note += (
             f" Sampled {units.percent(simulation.share_of_sets)} of the sets"
             f"{part * (simulation.share_of_call < 1)} and scaled; expect "
