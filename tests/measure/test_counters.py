@@ -89,6 +89,7 @@ def test_a_brief_simulation_scales_each_phase_by_its_own_runs(monkeypatch):
     assert model.share_of_call < 0.7
     misses = model.totals()[..., cache_kernel.MISSES].sum(axis=1)
     assert list(misses) == pytest.approx([1024 * count for count in traces])
+    assert model.errors()["L1"] < 0.01 and model.errors()["TLB"] > 0.3  # its 16 pages miss once
 
 
 @given(st.lists(st.integers(1, 60), min_size=1, max_size=300), st.sampled_from([1, 2, 4]))

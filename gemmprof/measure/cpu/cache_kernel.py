@@ -32,20 +32,20 @@ from ...compiler.instrument import SITE_SHIFT
     PAUSE_AFTER,
     STOP_AFTER,
     IS_PAUSED,
-    HALFWAY_SEEN,
+    IS_PAST_HALFWAY,  # to the first pause
+    HALFWAY_STATS,
     SITE_COUNT,
     COUNTERS,  # of the blocks
     TWIN,  # the start of another model that gets the same trace; 0 for none
-) = range(20)
-HALFWAY_MISSES = 20  # for each level and then the TLB
-TIER_LIMITS, TIER_MASKS, TIER_OF_CLASS = 26, 29, 32  # a line's class is its number modulo 64
+) = range(21)
+TIER_LIMITS, TIER_MASKS, TIER_OF_CLASS = 24, 28, 32  # a line's class is its number modulo 64
 RANGES = TIER_OF_CLASS + 64  # start and length of A, B and C
 GEOMETRY = RANGES + 6  # for each level and then the TLB: place, sets and ways
 TIERS, MOST_LEVELS, OPERANDS = 3, 4, 4
 HEADER = GEOMETRY + 3 * (MOST_LEVELS + 1)
 SIZE, STORE, PIECE, BLOCK, LAST, STRIDE, VOTES, FIRST, SAMPLED, SPLIT = range(10)
 # The traces that a site began, those of them that were modelled, and its runs during pauses.
-BEGAN, BEGAN_MODELLED, SKIPPED, SITE_FIELDS = range(10, 14)
+BEGAN, BEGAN_MODELLED, SKIPPED, HALFWAY_RUNS, SITE_FIELDS = range(10, 15)
 # For each site, tier and operand: accesses, TLB misses, then misses and write-backs by level.
 ACCESSES, TLB_MISSES, MISSES, WRITTEN = 0, 1, 2, 2 + MOST_LEVELS
 STAT_FIELDS = 2 + 2 * MOST_LEVELS
@@ -199,10 +199,12 @@ def model_trace(m: Any, count: int) -> None:
         return
     if m[TIER] > 1 and m[MODELLED] >= m[TIER_LIMITS + m[TIER] - 1]:
         m[TIER] -= 1
-    if m[HALFWAY_SEEN] == 0 and 2 * m[MODELLED] >= m[PAUSE_AFTER]:
-        m[HALFWAY_SEEN] = m[MODELLED]
-        for n in range(64 * (MOST_LEVELS + 1)):
-            m[HALFWAY_MISSES + (n >> 6)] += m[m[BY_CLASS] + n] * (m[TIER_OF_CLASS + (n & 63)] == 0)
+    if not m[IS_PAST_HALFWAY] and 2 * m[MODELLED] >= m[PAUSE_AFTER]:
+        m[IS_PAST_HALFWAY] = 1
+        for n in range(m[SITE_COUNT] * TIERS * OPERANDS * STAT_FIELDS):
+            m[m[HALFWAY_STATS] + n] = m[m[STATS] + n]
+        for site in range(m[SITES], m[SITES] + m[SITE_COUNT] * SITE_FIELDS, SITE_FIELDS):
+            m[site + HALFWAY_RUNS] = m[m[COUNTERS] + m[site + BLOCK]]
     m[MODELLED] += count
     if m[MODELLED] < EVERY_WINDOW_UNTIL or m[MODELLED] // count % 17 == 0:
         vote_on_strides(m, count)

@@ -49,6 +49,7 @@ class CacheModel:
             k.BY_CLASS: 64 * (k.MOST_LEVELS + 1),
             k.SITES: (MOST_SITES + 1) * k.SITE_FIELDS,
             k.STATS: (MOST_SITES + 1) * k.TIERS * k.OPERANDS * k.STAT_FIELDS,
+            k.HALFWAY_STATS: MOST_SITES * k.TIERS * k.OPERANDS * k.STAT_FIELDS,
         }
         levels = [*range(len(caches) - 1), k.MOST_LEVELS]
         for level, one in zip(levels, caches, strict=True):
@@ -104,8 +105,7 @@ class CacheModel:
             self.feed(np.arange(first, start + length, self.caches[0].line), MOST_SITES - 1)
         self._stats()[:] = self._site_table()[:, k.LAST :] = 0
         self.counters[:] = self._by_class()[:] = 0
-        m[k.SEEN] = m[k.MODELLED] = m[k.HALFWAY_SEEN] = 0
-        m[k.HALFWAY_MISSES :][: k.MOST_LEVELS + 1] = 0
+        m[k.SEEN] = m[k.MODELLED] = m[k.IS_PAST_HALFWAY] = 0
         if sample:
             separable = all(c.bytes // c.line // c.ways % 64 == 0 for c in self.caches)
             m[k.STOP_AFTER] = STOP_AFTER if separable else SIXTEEN_UNTIL
@@ -143,9 +143,9 @@ class CacheModel:
     def _site_table(self) -> NDArray[np.int64]:
         return self.m[self.m[k.SITES] :][: self._sites * k.SITE_FIELDS].reshape(-1, k.SITE_FIELDS)
 
-    def _stats(self) -> NDArray[np.int64]:
+    def _stats(self, place: int = k.STATS) -> NDArray[np.int64]:
         shape = (self._sites, k.TIERS, k.OPERANDS, k.STAT_FIELDS)
-        return self.m[self.m[k.STATS] :][: math.prod(shape)].reshape(shape)
+        return self.m[self.m[place] :][: math.prod(shape)].reshape(shape)
 
     @property
     def _classes(self) -> Sequence[int]:
@@ -162,11 +162,16 @@ class CacheModel:
     def totals(self) -> NDArray[np.float64]:
         """By site, operand and field, scaled to all sets and the whole call."""
         kept = self._stats()[:, : self.m[k.TIER]].sum(axis=1)
+        modelled, skipped = self._runs()
+        scale = 1 + skipped / np.maximum(1, modelled)
+        return np.asarray(kept / self.share_of_sets * scale[:, None, None])
+
+    def _runs(self) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
+        """Of each site: those that were modelled, and those in pauses."""
         table = self._site_table()
         runs = self.counters[table[:, k.BLOCK]]
         skipped = table[:, k.SKIPPED] + self.m[k.IS_PAUSED] * runs
-        scale = 1 + skipped / np.maximum(1, runs - skipped)
-        return np.asarray(kept / self.share_of_sets * scale[:, None, None])
+        return runs - skipped, skipped
 
     def strides(self) -> list[int | None]:
         """Each site's usual step, where it has one."""
@@ -192,12 +197,11 @@ class CacheModel:
         if self.share_of_sets == 1 and self.share_of_call == 1:
             return {}
         levels = [*range(len(self.caches) - 1), k.MOST_LEVELS]
-        return {one.name: self._error(n) for n, one in zip(levels, self.caches, strict=True)}
+        return {one.name: self._error(n, one) for n, one in zip(levels, self.caches, strict=True)}
 
-    def _error(self, level: int) -> float:
-        """From the spread between the sets, plus any drift over the part that was simulated."""
-        by_class = self._by_class()
-        counts, error = by_class[level, list(self._classes)], 0.0
+    def _error(self, level: int, cache: Cache) -> float:
+        """From the spread between the sets, and from what scaling a part of the call can do."""
+        counts, error = self._by_class()[level, list(self._classes)], 0.0
         if counts.any():
             spread = (
                 counts.std(ddof=1)
@@ -205,7 +209,20 @@ class CacheModel:
                 * math.sqrt((1 - self.share_of_sets) / len(counts))
             )
             error = float(t_quantile(len(counts) - 1) * spread)
-        if self.share_of_call < 1 and (misses := by_class[level, list(EIGHT)].sum()):
-            early = self.m[k.HALFWAY_MISSES + level] / max(1, self.m[k.HALFWAY_SEEN])
-            error += float(abs(early / (misses / self.m[k.MODELLED]) - 1))
-        return error
+        if self.share_of_call == 1:
+            return error
+        # What the cache held at the start can add or spare a miss for each of its lines.
+        held = cache.bytes / cache.line * self.share_of_sets
+        from_the_start = min(1, held / max(1, int(counts.sum()))) * (1 - self.share_of_call)
+        return error + max(self._drift(level), from_the_start)
+
+    def _drift(self, level: int) -> float:
+        """How far the misses would move if each site's pauses were scaled from its early runs."""
+        field = k.TLB_MISSES if level == k.MOST_LEVELS else k.MISSES + level
+        misses, early_misses = (
+            self._stats(place)[:, 0, :, field].sum(axis=1) for place in (k.STATS, k.HALFWAY_STATS)
+        )
+        (modelled, skipped), early_runs = self._runs(), self._site_table()[:, k.HALFWAY_RUNS]
+        rate = misses / np.maximum(1, modelled)
+        early_rate = np.where(early_runs > 0, early_misses / np.maximum(1, early_runs), rate)
+        return float(abs((early_rate - rate) @ skipped) / max(1, misses.sum() + rate @ skipped))

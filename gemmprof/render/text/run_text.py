@@ -202,11 +202,13 @@ def simulation_note(simulation: Simulation) -> str:
     if simulation.compiler:
         note += f" Counted and simulated figures, and lanes, are of {simulation.compiler}'s code."
     if simulation.errors:
-        part = f" over {units.percent(simulation.share_of_call)} of the call"
+        is_partial = simulation.share_of_call < 1
+        part = f" over {units.percent(simulation.share_of_call)} of the call" if is_partial else ""
+        levels = [cache.name for cache in simulation.caches[:-1]] if is_partial else ["L1"]
+        errors = [f"±{units.percent(max(0.001, simulation.errors[n]))} in {n}" for n in levels]
         note += (
             f" Sampled {units.percent(simulation.share_of_sets)} of the sets"
-            f"{part * (simulation.share_of_call < 1)} and scaled; expect "
-            f"±{units.percent(max(0.001, simulation.errors['L1']))} in L1."
+            f"{part} and scaled; expect {', '.join(errors)}."
         )
     return note + (
         f" Opaque, so not counted: {', '.join(simulation.opaque)}." if simulation.opaque else ""
