@@ -11,6 +11,7 @@ from ..backends import own_arrays
 from ..backends.base import Binding
 from ..backends.in_process import call_into, limited
 from ..backends.results import storage_dtype
+from ..compiler.keeping import keep_compiled
 from ..core import catalogue
 from ..core.errors import InputError
 from ..core.kernel import Kernel, Params
@@ -150,6 +151,7 @@ def _binding(
         getattr(import_module(entry.module), entry.function),
         Settings(params=params),
     )
+    keep_compiled(function)
     dtypes = backends.stack(entry.backend).dtypes
     kernel = Kernel(entry.name, function, function.__gemmprof__, entry.backend, dtypes)
     if problem.dtype not in (own := kernel.spec.dtypes or dtypes):

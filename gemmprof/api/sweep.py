@@ -180,7 +180,7 @@ def _study(
         runs=mine,
         folder=str(store.folder) if store else None,
         resumed=valid - len(todo),
-        warnings=resume.unknown_sources(points, mine),
+        warnings=resume.unknown_sources(points, mine) + resume.earlier_versions(mine),
     )
 
 

@@ -7,6 +7,7 @@ configuration, since nothing can be timed.
 import math
 import re
 import warnings
+from collections.abc import Iterator
 from contextlib import nullcontext
 from dataclasses import dataclass
 from functools import cache
@@ -62,6 +63,13 @@ class Tensor:
     @property
     def T(self) -> "Tensor":
         return Tensor(self.shape[::-1], self.dtype, self.stride()[::-1])
+
+    def split(self, size: int) -> list["Tensor"]:
+        """The first part, which compiles as any other does."""
+        return [Tensor((min(size, self.shape[0]), *self.shape[1:]), self.dtype, self.stride())]
+
+    def __iter__(self) -> Iterator["Tensor"]:
+        yield Tensor(self.shape[1:], self.dtype, self.stride()[1:])
 
     def narrow(self, axis: int, start: int, length: int) -> "Tensor":
         shape = (*self.shape[:axis], length, *self.shape[axis + 1 :])
@@ -124,8 +132,13 @@ def compile_launches(binding: Binding, cc: str) -> list[CompiledLaunch]:
             call_on(binding, tensors)()
     if not _launches:
         raise InputError(f"{binding.kernel.name} launches no Triton kernel.", "Give one that does.")
-    # The main kernel comes last, after any that prepare its operands.
-    return [_describe(*one) for one in reversed({id(one[0]): one for one in _launches}.values())]
+    latest_first = reversed({id(one[0]): one for one in _launches}.values())
+    return [_describe(*one) for one in sorted(latest_first, key=_importance, reverse=True)]
+
+
+def _importance(launch: tuple[Any, tuple[int, ...]]) -> tuple[bool, int]:
+    """The main kernel multiplies the largest tiles. Others prepare operands, or add up parts."""
+    return "tt.dot" in launch[0].asm["ttir"], launch[0].metadata.shared
 
 
 def _describe(compiled: Any, grid: tuple[int, ...]) -> CompiledLaunch:

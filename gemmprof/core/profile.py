@@ -4,6 +4,8 @@ from dataclasses import dataclass, field
 
 from .machine import Cache
 
+ROUGHEST = 0.5  # a relative error
+
 
 @dataclass
 class Traffic:
@@ -67,3 +69,7 @@ class Simulation:
     start: str = "warm"  # or cold, as in the timed calls
     seconds: float = 0.0
     compiler: str | None = None  # that made the counted copy of a kernel in C or C++
+
+    def is_too_rough(self, level: str) -> bool:
+        """So few misses were scaled up from a part of the call that they may be far out."""
+        return self.share_of_call < 1 and self.errors.get(level, 0) > ROUGHEST

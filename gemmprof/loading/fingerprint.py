@@ -27,18 +27,14 @@ AS_RELEASED = {
     "3faa784f73d88bd9": "1068016f00869785",  # cpu/tiled.py
     "11a69eaa6b09ea8e": "20a37a4e8a9116f2",  # cpu/tiled2.py
     "7207f4dbdef137b5": "372dc509d162452d",  # cpu/parallel.py
-    "2335e59155236678": "ef58a401558317b1",  # cpu/packed.py
-    "40e3b578f4ba0257": "64be1a29b04b1069",  # cpu/strassen.py
     "d90352b6807289e4": "6ff65bd0eac1b490",  # cpu/blas.py
     "63d9ac6ec49a1dac": "7ff6484127ed6a02",  # cuda/naive.py
     "90f4b0b4f8f1ac57": "823b0d4646fc92a3",  # cuda/coalesced.py
     "25dc6db524682062": "22f6b4f985bbd6e2",  # cuda/shared.py
-    "165d83d7676121d5": "726e40a7b5bde095",  # cuda/register.py
     "8c9b3177b75cc7c2": "45957a986d2cd63e",  # cuda/cublas.py
     "9d4319986ffacd0e": "462c25f9c6d2a7c4",  # triton/basic.py
     "ae803c745e000cce": "6729783c9594e390",  # triton/grid_2d.py
     "06601e570f58cf4e": "2999f9b84f390ab5",  # triton/grouped.py
-    "a6563831bbe68ba4": "9b07c073a38c8eee",  # triton/half.py
     "4e0d9836b2016b1c": "44d6989adf2603fe",  # triton/split.py
     "7f65d7f9f095dec0": "c8046f5e0c5aff06",  # cuda_c/elementwise.py
     "c9ea9b394e81e48d": "687e1febcf9b679d",  # cuda_c/gemm.py
@@ -49,6 +45,14 @@ AS_RELEASED = {
     "d43232dba44522e3": "e8edefb136a1019f",  # add/cpu.py
     "c7c522ea7fbd79e3": "b24ebf8c9f528885",  # add/gpu.py
     "f4e17772f73d0028": "11d6e81931c0b821",  # cpu/textbook.py
+}
+# The released hashes of built-in kernels that have other code now, but the same parameters. What
+# was stored for them still holds, though their speed may differ.
+REWRITTEN = {
+    "ef58a401558317b1",  # cpu/packed.py
+    "64be1a29b04b1069",  # cpu/strassen.py
+    "726e40a7b5bde095",  # cuda/register.py
+    "9b07c073a38c8eee",  # triton/half.py
 }
 
 
@@ -101,6 +105,8 @@ def what_changed(
     run: Run, reference: KernelRef, loaded_now: Mapping[str, str] | None = None
 ) -> str | None:
     """What differs from the source of a stored run, in words; None if nothing does."""
+    if reference.builtin and run.source_hash in REWRITTEN:
+        return None
     stored = run.source_files or {}
     for name, old in stored.items():
         if file_hash(_place_of(name, run, reference)) != old:

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from ..core.errors import InputError
 from ..core.machine import Machine
 from ..core.run import FAILED, Run
-from ..loading.fingerprint import fingerprint, what_changed
+from ..loading.fingerprint import REWRITTEN, fingerprint, what_changed
 from .plan import Point
 
 REMEDY = "Give -o a new folder, or add --allow-changes to {}."
@@ -65,6 +65,16 @@ def unknown_sources(points: Sequence[Point], runs: Sequence[Run]) -> list[str]:
         "since then goes unnoticed. If there was one, give -o a new folder."
         for name, point in kernels.items()
         if point.blank.source_hash != fingerprint(point.case.kernel)
+    ]
+
+
+def earlier_versions(runs: Sequence[Run]) -> list[str]:
+    """Warnings for the runs of a built-in kernel as an earlier release had it."""
+    names = {run.kernel for run in runs if run.source_hash in REWRITTEN and run.time}
+    return [
+        f"Some runs of {name} are of an earlier release's code, whose speed may differ. To "
+        "measure them again, give -o a new folder."
+        for name in sorted(names)
     ]
 
 

@@ -8,7 +8,7 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
-from ..core import names
+from ..core import catalogue, names
 from ..core.errors import GemmprofError, InputError
 from ..core.reference import C_HEADERS, SOURCE_SUFFIXES, names_a_recorded_call, split_file
 from ..csyntax.code import Code
@@ -31,7 +31,7 @@ def collect(sources: Iterable[Any], warnings: list[str]) -> list[Any]:
 
 
 def _expanded(text: str, warnings: list[str]) -> list[str]:
-    if names_a_recorded_call(text):
+    if names_a_recorded_call(text) or text in catalogue.everything():
         return [text]
     place, name = split_file(text)
     if not place or os.path.isdir(text):

@@ -24,6 +24,7 @@ def choice(problem: Problem) -> Params:
     parallel=True,
     overwrites=True,
     batched=True,
+    any_strides=True,
 )
 def auto_cpu(A: Any, B: Any, C: Any, rung: str, KC: int, NC: int) -> None:
     packed(A, B, C, KC, NC)

@@ -143,6 +143,7 @@ BLOCKS = {
     parallel=True,
     overwrites=True,
     batched=True,
+    any_strides=True,
 )
 def packed(A: Any, B: Any, C: Any, KC: int = 256, NC: int = 256) -> None:
     a, b, c = A.shape, B.shape, C.shape

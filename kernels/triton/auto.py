@@ -127,6 +127,8 @@ def work(problem: Problem, params: Params) -> tuple[str, float] | None:
 
 
 def call_rung(rung: str, A: Any, B: Any, C: Any, dtype: str, params: dict[str, int]) -> None:
+    if rung in ELSEWHERE and not hasattr(type(A), "__cuda_array_interface__"):  # as for `dump`
+        raise InputError(f"auto chooses {rung}, which is not in Triton.", f"Pass --kernel {rung}.")
     function = function_of(rung)
     spec = function.__gemmprof__
     if spec.contiguous and not all(one.is_contiguous() for one in (A, B, C)):

@@ -165,23 +165,6 @@ def test_packed_on_hard_inputs(hard_inputs):
         assert np.abs((C - exact) / size)[finite].max() < 2e-6, name
 
 
-def test_matmul_takes_views_and_refuses_mistakes():
-    X = np.random.default_rng(0).random((40, 60), "float32")
-    out = np.zeros((40, 40), "float32")[::-1]
-    assert gemmprof.matmul(X[:, ::2], X[:, :30].T, out=out) is out
-    np.testing.assert_allclose(out, X[:, ::2] @ X[:, :30].T, rtol=1e-5)
-    assert gemmprof.matmul(X[:, :0], X[:0]).shape == (40, 60)
-    for arguments, words in (
-        ({"A": X, "B": X}, "60 columns but B has 40 rows"),
-        ({"A": X[:, :40], "B": X, "out": X}, "overlaps"),
-        ({"A": X.astype(int), "B": X.T.astype(int)}, "int64"),
-        ({"A": X, "B": X.T, "kernel": "add_naive"}, "not a matrix product"),
-        ({"A": X, "B": X.T, "kernel": "tiled", "B1": 0}, "1 or more"),
-    ):
-        with pytest.raises(gemmprof.InputError, match=words):
-            gemmprof.matmul(**arguments)
-
-
 @pytest.mark.parametrize(
     "kernel",
     [

@@ -1,5 +1,6 @@
 """GPU kernels compile with no GPU, and the plain ones run in Numba's simulator."""
 
+import json
 import os
 import subprocess
 import sys
@@ -31,6 +32,25 @@ def test_plain_kernels_in_the_simulator():
     assert (
         subprocess.check_output([sys.executable, "-c", SIMULATED], env=env).split() == [b"True"] * 3
     )
+
+
+def test_triton_rungs_in_the_interpreter(fixtures):
+    """Where an emulation cannot be accurate, only its second try keeps the error this small."""
+    pytest.importorskip("torch")
+    errors = json.loads(
+        subprocess.check_output([sys.executable, fixtures / "interpreted_rungs.py"])
+    )
+    assert len(errors) == 14 and max(errors.values()) < 3, errors
+
+
+@pytest.mark.parametrize(
+    ("dtype", "M", "instruction"), [("float32", 48, "tf32"), ("fp8", 8, "e4m3")]
+)
+def test_what_auto_chooses_compiles(dtype, M, instruction):
+    with Worker({}) as worker:
+        case = Case.of("auto_gpu", 4096, {"M": M, "dtype": dtype, "layout": "B=F"})
+        main = worker.call(tasks.compiled_launches, case, "9.0")[1][0]
+    assert instruction in main.stages["ptx"] and "wgmma" in main.stages["ptx"]
 
 
 @pytest.mark.parametrize(

@@ -8,9 +8,10 @@ from hypothesis import strategies as st
 import gemmprof
 from gemmprof.compiler.instrument import Site
 from gemmprof.core.derived import derive
+from gemmprof.core.profile import Simulation
 from gemmprof.core.run import Counter
 from gemmprof.hardware.geometry import geometry
-from gemmprof.measure.cpu import cache_kernel, cache_model, perf_event
+from gemmprof.measure.cpu import cache_kernel, cache_model, perf_event, tally
 from gemmprof.measure.cpu.cache_model import CacheModel
 from gemmprof.measure.cpu.counters import Counters, combine
 
@@ -90,6 +91,16 @@ def test_a_brief_simulation_scales_each_phase_by_its_own_runs(monkeypatch):
     misses = model.totals()[..., cache_kernel.MISSES].sum(axis=1)
     assert list(misses) == pytest.approx([1024 * count for count in traces])
     assert model.errors()["L1"] < 0.01 and model.errors()["TLB"] > 0.3  # its 16 pages miss once
+
+
+@pytest.mark.parametrize(("share_of_call", "has_a_figure"), [(0.1, False), (1, True)])
+def test_a_level_that_scaling_may_put_far_out_gets_no_figure(share_of_call, has_a_figure):
+    caches, errors = geometry("L1=32K:8,L2=1M:16"), {"L1": 0.01, "L2": 0.9}
+    found = tally.counters(
+        Simulation(caches, [], {}, [], 0.25, share_of_call, errors), gemmprof.Problem(8, 8, 8)
+    )
+    assert found["L1-dcache-load-misses"].value is not None
+    assert (found["DRAM-bytes"].value is not None) == has_a_figure
 
 
 @given(st.lists(st.integers(1, 60), min_size=1, max_size=300), st.sampled_from([1, 2, 4]))

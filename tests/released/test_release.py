@@ -16,7 +16,7 @@ from gemmprof.core.machine import Machine
 from gemmprof.core.reference import refer
 from gemmprof.core.storage import digest
 from gemmprof.hardware import cpu
-from gemmprof.loading.fingerprint import fingerprint
+from gemmprof.loading.fingerprint import REWRITTEN, fingerprint
 
 FOLDER = Path(__file__).parents[1] / "fixtures/released"
 RELEASED = json.loads((FOLDER / "4e3f7a1.json").read_text())
@@ -59,9 +59,9 @@ def test_fields_keep_their_positions(today, name):
 
 
 def test_results_of_built_in_kernels_are_still_theirs():
-    """Take a kernel out of the list only when its code really changes."""
+    """A kernel counts as rewritten only when its code really changes."""
     for name, released in RELEASED["fingerprints"].items():
-        assert fingerprint(refer(name)) == released, name
+        assert (fingerprint(refer(name)) == released) != (released in REWRITTEN), name
 
 
 def as_if_measured_here(study):
@@ -82,6 +82,13 @@ def test_a_released_study_resumes():
     assert not study.warnings
 
 
+def test_a_released_study_of_a_rewritten_kernel_resumes_and_says_so():
+    shutil.copytree(FOLDER / "study_of_packed", "study")
+    as_if_measured_here("study")
+    study = gemmprof.sweep("packed", [16, 8], "study", reps=2, counters="none", threads=1)
+    assert study.resumed == 1 and "an earlier release's code" in study.warnings[0]
+
+
 def test_a_released_study_of_a_package_resumes_and_says_what_it_cannot_know():
     shutil.copytree(FOLDER / "package", ".", dirs_exist_ok=True)
     as_if_measured_here("study")
@@ -90,7 +97,8 @@ def test_a_released_study_of_a_package_resumes_and_says_what_it_cannot_know():
 
 
 @pytest.mark.parametrize(
-    ("kernel", "stored"), [("own.py:product", "own"), ("gemm.py:f", "package"), ("tiled", "tiled")]
+    ("kernel", "stored"),
+    [("own.py:product", "own"), ("gemm.py:f", "package"), ("tiled", "tiled"), ("packed", "packed")],
 )
 def test_released_tuned_settings_apply(kernel, stored):
     shutil.copy(FOLDER / "own.py", ".")

@@ -58,6 +58,8 @@ def test_what_a_pattern_stands_for():
     Path("in/deep/one.py").write_text("def f(x, y): ...\n")
     assert collect(["in"], []) == ["in/deep/one.py", "in/two.py:outer", "in/two.py:fast"]
     assert collect(["in/*.py:g", "tiled", "in/two.py:g"], []) == ["in/two.py:g", "tiled"]
+    Path("tiled").mkdir()  # a built-in name wins over a folder, which ./tiled names
+    assert collect(["tiled"], []) == ["tiled"]
     assert collect(["in:g"], []) == ["in/deep/one.py:g", "in/two.py:g"]
 
 

@@ -106,6 +106,9 @@ def counters(result: Simulation, problem: Problem) -> dict[str, Counter]:
     levels = [cache.name for cache in result.caches[:-1]]
 
     def simulated(value: float, level: str) -> Counter:
+        if result.is_too_rough(level):
+            reason = f"a part of the call had too few misses in {level} to scale; try --no-sample"
+            return Counter.missing(reason)
         return Counter(round(value), "simulated", partial, error=result.errors.get(level))
 
     found = {"L1-dcache-loads": counted(total.loads), "L1-dcache-stores": counted(total.stores)}

@@ -205,7 +205,12 @@ def simulation_note(simulation: Simulation) -> str:
         is_partial = simulation.share_of_call < 1
         part = f" over {units.percent(simulation.share_of_call)} of the call" if is_partial else ""
         levels = [cache.name for cache in simulation.caches[:-1]] if is_partial else ["L1"]
-        errors = [f"±{units.percent(max(0.001, simulation.errors[n]))} in {n}" for n in levels]
+        errors = [
+            f"nothing reliable in {name}"
+            if simulation.is_too_rough(name)
+            else f"±{units.percent(max(0.001, simulation.errors[name]))} in {name}"
+            for name in levels
+        ]
         note += (
             f" Sampled {units.percent(simulation.share_of_sets)} of the sets"
             f"{part} and scaled; expect {', '.join(errors)}."
