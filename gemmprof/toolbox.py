@@ -9,7 +9,6 @@ if TYPE_CHECKING:
     from .backends.cupy_device import compile_source
     from .backends.driver import compute_capability, multiprocessors
     from .backends.source import C_TYPES, SourceKernel
-    from .backends.streams import in_stream_order
     from .core.catalogue import TEXTBOOK
     from .core.kernel import Dims, Params
     from .hardware.cpu import caches as cpu_caches
@@ -30,7 +29,6 @@ __all__ = [
     "cpu_caches",
     "cublas_gemm",
     "current_gpu",
-    "in_stream_order",
     "list_kernels",
     "multiprocessors",
 ]
@@ -48,7 +46,6 @@ _HOMES = {
     "cpu_caches": "hardware.cpu:caches",
     "cublas_gemm": "backends.cublas:gemm",
     "current_gpu": "hardware.current_gpu:current_gpu",
-    "in_stream_order": "backends.streams:in_stream_order",
     "list_kernels": "api.kernels:kernels",
     "multiprocessors": "backends.driver:multiprocessors",
 }

@@ -56,8 +56,12 @@ def matmul(
     if type(A) is type(B) is np.ndarray and (out is None or type(out) is np.ndarray):
         plan = _plan(kernel, A.shape, B.shape, A.dtype, B.dtype, tuple(params.items()))
         result = np.empty(plan.shape, plan.dtype) if out is None else _checked(out, A, B, plan)
-        if plan.function and threads is None and _suit(plan, A, B, result):
-            plan.function(A, B, result, *plan.values)
+        if plan.binding and plan.function and _suit(plan, A, B, result):
+            if threads is None:
+                plan.function(A, B, result, *plan.values)
+            else:
+                with limited(plan.binding.kernel.backend, threads):
+                    plan.function(A, B, result, *plan.values)
             return result
     else:
         A, B = own_arrays.accepted(A), own_arrays.accepted(B)
@@ -147,10 +151,7 @@ def _plan(
 def _binding(
     entry: catalogue.Entry, problem: Problem, params: Params, by_columns: tuple[str, ...]
 ) -> Binding:
-    function, settings = (
-        getattr(import_module(entry.module), entry.function),
-        Settings(params=params),
-    )
+    function = getattr(import_module(entry.module), entry.function)
     keep_compiled(function)
     dtypes = backends.stack(entry.backend).dtypes
     kernel = Kernel(entry.name, function, function.__gemmprof__, entry.backend, dtypes)
@@ -160,8 +161,9 @@ def _binding(
             f"{entry.name} does not compute in {problem.dtype}.",
             f"Convert the operands to {usable}, or choose another kernel.",
         )
-    usual = kernel.usual_convention(settings.params)
+    usual = kernel.usual_convention(params)
     convention = replace(usual, layout=dict.fromkeys(by_columns, "F"))
+    settings = Settings(params=params)
     return Binding(kernel, problem, kernel.resolve(problem, settings.params, convention), settings)
 
 
@@ -183,10 +185,8 @@ def _format(a: Dtype, b: Dtype) -> str:
 
 def _checked(out: Any, A: Any, B: Any, plan: Plan) -> Any:
     is_numpy = type(out) is type(A) is type(B) is np.ndarray
-    if (
-        out.shape != plan.shape
-        or (out.dtype if is_numpy else own_arrays.dtype_of(out)) != plan.dtype
-    ):
+    dtype = out.dtype if is_numpy else own_arrays.dtype_of(out)
+    if out.shape != plan.shape or dtype != plan.dtype:
         raise InputError(
             "`out` does not fit the product.", f"It must be {plan.dtype}, {plan.shape}."
         )

@@ -11,7 +11,7 @@ import numpy as np
 from ..core.problem import positive
 from . import CUDA_LIBRARY, stack, start
 from .base import Binding, host_dtype
-from .own_arrays import as_array, as_tensor, gpu_of, is_tensor, stream_of, strides_of, torch_dtype
+from .own_arrays import as_array, as_tensor, dtype_of, gpu_of, stream_of, torch_dtype
 from .streams import in_stream_order
 
 _start = cache(start)
@@ -48,37 +48,27 @@ def _products(binding: Binding, arrays: list[Any]) -> list[list[Any]]:
 
 
 def _on_tensors(binding: Binding, A: Any, B: Any, result: Any) -> None:
-    spec, dtype = binding.kernel.spec, torch_dtype(host_dtype(binding.problem))
-
-    def is_usable(array: Any) -> bool:
-        """PyTorch has no negative strides, and no other byte order."""
-        return is_tensor(array) or (min(strides_of(array)) >= 0 and array.dtype.isnative)
+    spec, dtype = binding.kernel.spec, host_dtype(binding.problem)
 
     def operand(array: Any) -> Any:
-        if gpu_of(array) is None and not is_tensor(array):
-            array = np.require(array, host_dtype(binding.problem), "W")
-        tensor = as_tensor(array if is_usable(array) else array.copy()).to("cuda", dtype)
+        if isinstance(array, np.ndarray):
+            array = np.require(array, dtype, "CW")
+        tensor, reversed_axes = as_tensor(array)
+        tensor = tensor.flip(reversed_axes) if reversed_axes else tensor
+        tensor = tensor.to("cuda", torch_dtype(dtype))
         return tensor if spec.any_strides else tensor.contiguous()
 
     a, b = operand(A), operand(B)
-    in_place = as_tensor(result) if gpu_of(result) is not None and is_usable(result) else None
-    if in_place is not None and (spec.any_strides or in_place.is_contiguous()):
-        c = in_place
-    else:
-        kind = result.dtype if is_tensor(result) else torch_dtype(result.dtype)
-        c = a.new_empty(result.shape, dtype=kind)
+    target, reversed_axes = (None, []) if isinstance(result, np.ndarray) else as_tensor(result)
+    c = target
+    if c is None or not c.is_cuda or reversed_axes or not (spec.any_strides or c.is_contiguous()):
+        c = a.new_empty(result.shape, dtype=torch_dtype(dtype_of(result)))
     for arrays in _products(binding, [a, b, c]):
         binding.call(arrays)()
-    if c is in_place:
-        return
-    if is_tensor(result) or in_place is not None:
-        as_tensor(result).copy_(c)
-    elif gpu_of(result) is None:
+    if target is None:
         result[...] = as_array(c.cpu())
-    else:
-        as_tensor(whole := import_module("cupy").empty_like(result, order="C")).copy_(c)
-        with in_stream_order(stream_of(c), stream_of(result)):
-            result[...] = whole
+    elif c is not target:
+        target.copy_(c.flip(reversed_axes) if reversed_axes else c)
 
 
 def _on_arrays(binding: Binding, device: int, A: Any, B: Any, result: Any) -> None:

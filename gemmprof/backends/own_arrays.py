@@ -92,12 +92,14 @@ def as_array(array: Any) -> Any:
     return plain.view(dtype_of(array))
 
 
-def as_tensor(array: Any) -> Any:
-    """On the same memory. The array has no negative stride."""
+def as_tensor(array: Any) -> tuple[Any, list[int]]:
+    """On the same memory; and the axes that it has in reverse, since its strides are positive."""
     if is_tensor(array):
-        return array
-    bits = array.view(f"i{array.itemsize}")
-    return sys.modules["torch"].as_tensor(bits).view(torch_dtype(array.dtype))
+        return array, []
+    forwards = array[tuple(slice(None, None, -1 if step < 0 else 1) for step in array.strides)]
+    bits = sys.modules["torch"].as_tensor(forwards.view(f"i{array.itemsize}"))
+    reversed_axes = [axis for axis, step in enumerate(array.strides) if step < 0]
+    return bits.view(torch_dtype(array.dtype)), reversed_axes
 
 
 def overlap(one: Any, other: Any) -> bool:

@@ -50,6 +50,10 @@ def build(real: Any, bm: int, bn: int, lanes: int) -> Any:
     return add_parts
 
 
+def stream_of(array: Any) -> Any:
+    return getattr(array, "stream", 0)
+
+
 def room_for_parts(C: Any, count: int) -> Any:
     if isinstance(C, np.ndarray):  # compiling for `dump` needs no GPU
         return np.empty(count, C.dtype)
@@ -64,4 +68,4 @@ def add_up(parts: Any, C: Any, tile: tuple[int, int], division: Division) -> Non
     lanes = next((lanes for lanes in (1, 8) if division.splits <= 8 * lanes), 32)
     width, elements = THREADS // lanes, min(tile[0], C.shape[0]) * tile[1]
     grid = (division.rest, blocks(elements, RUN * width))
-    build(C.dtype.type, *tile, lanes)[grid, (width, lanes)](parts, C, *division)
+    build(C.dtype.type, *tile, lanes)[grid, (width, lanes), stream_of(C)](parts, C, *division)

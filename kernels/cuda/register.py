@@ -19,7 +19,7 @@ from gemmprof.toolbox import Params, current_gpu
 from ..grid import Division, blocks
 from ..model import planner
 from .intrinsics import at, copier, instruction, pointer, tile_ops
-from .parts import add_up, room_for_parts
+from .parts import add_up, room_for_parts, stream_of
 
 PAD = 4  # puts neighbouring rows of A in different banks
 # Tall thread tiles store A transposed. That takes narrower copies, but far fewer registers.
@@ -227,9 +227,10 @@ def cuda_register(A: Any, B: Any, C: Any, splits: int = 1, resident: int = 1, **
     )
     if not division.parts and blocks(M, bm) <= MOST_ROWS_OF_BLOCKS:
         built = build(C.dtype.type, aligned, asynchronous, chosen)
-        built[(blocks(N, bn), blocks(M, bm)), threads](A, B, C)
+        built[(blocks(N, bn), blocks(M, bm)), threads, stream_of(C)](A, B, C)
         return
     parts, length = room_for_parts(C, division.parts * bm * bn), blocks(blocks(K, bk), splits) * bk
     built = build(C.dtype.type, aligned, asynchronous, chosen, split=True)
-    built[division.jobs, threads](A, B, C, parts, (division.whole, division.rest, length))
+    shares = (division.whole, division.rest, length)
+    built[division.jobs, threads, stream_of(C)](A, B, C, parts, shares)
     add_up(parts, C, (bm, bn), division)

@@ -8,7 +8,7 @@ from importlib import import_module
 from typing import Any
 
 from gemmprof import InputError, Problem, kernel
-from gemmprof.toolbox import Params, current_gpu, in_stream_order
+from gemmprof.toolbox import Params, current_gpu
 
 from ..grid import blocks
 from ..model import Choice, best
@@ -19,6 +19,7 @@ from .half import triton_half
 from .ozaki import LONGEST_K, triton_ozaki
 from .split_k import triton_split_k
 from .tf32x3 import triton_tf32x3
+from .tile import SIZES
 
 IN_TRITON = {
     function.__name__: function
@@ -76,49 +77,56 @@ def copying_us(problem: Problem, operands: Collection[str]) -> float:
 
 
 def choices(problem: Problem, by_columns: Collection[str], given: Params) -> Iterator[Choice]:
+    """The best of each suitable rung, among the tilings that have the `given` values."""
     for rung in suitable_rungs(problem):
         is_c_ordered = rung == "cuda_register"
         needed = needed_sums(problem) if rung == "triton_fp8" else {}
         needed |= {"splits": 1} if rung == "triton_ozaki" else {}
         if not (choice := best(rung, problem, () if is_c_ordered else by_columns, needed | given)):
             continue
-        time, params = choice
-        if rung == "triton_ozaki":
-            del params["splits"]
+        time, params = choice.microseconds, {"rung": rung} | choice.params
         if is_c_ordered:
             time = CHAIN_HANDICAP * time + copying_us(problem, by_columns)
         elif rung == "triton_split_k" and problem.dtype == "float32":
             time *= CHAIN_HANDICAP if int(params["block_size_m"]) >= 16 else 1
-        if given.keys() <= params.keys():
-            yield Choice(time, {"rung": rung} | params)
+        is_whole = problem.format.itemsize == 2 and params["splits"] == 1 and "splits" not in given
+        if is_whole or rung == "triton_ozaki":
+            del params["splits"]
+        if is_whole:
+            params["rung"] = "triton_half"
+        if given.items() <= params.items():
+            yield Choice(time, params)
+
+
+def for_quantized_weights(problem: Problem) -> Params:
+    if problem.M == 1:
+        return {"rung": f"gemv_{problem.dtype}"}
+    rung = f"gemm_{problem.dtype}"
+    return {"rung": rung, **function_of(rung).__gemmprof__.defaults(problem)}
+
+
+def for_a_batch(problem: Problem) -> Params:
+    tiles = problem.batch * blocks(problem.M, 64) * blocks(problem.N, 64)
+    side = 64 if min(problem.M, problem.N) > 32 and tiles >= current_gpu().processors else 32
+    sizes = (side, side, 16 if problem.dtype == "float64" else 32)
+    return {"rung": "triton_grouped", **dict(zip(SIZES, sizes, strict=True))}
 
 
 def plan(problem: Problem, by_columns: Collection[str], given: Params) -> Params:
-    if "rung" in given:
-        raise InputError("auto chooses the rung itself.", f"Pass --kernel {given['rung']}.")
+    found = sorted(choices(problem, by_columns, given), key=lambda choice: choice.microseconds)
+    ranked = [choice.params for choice in found]
     if problem.format.weight_bits:
-        is_vector = problem.M == 1
-        rung = f"{'gemv' if is_vector else 'gemm'}_{problem.dtype}"
-        return {"rung": rung} | (
-            {} if is_vector else function_of(rung).__gemmprof__.defaults(problem)
-        )
-    found = list(choices(problem, by_columns, given))
-    if not found:
-        raise InputError(
-            f"auto has no tiling for {problem} on this GPU{' with those values' if given else ''}.",
-            "Name a rung, and give it the parameters; `gemmprof kernels` lists the rungs.",
-        )
-    time, params = min(found, key=lambda choice: choice.microseconds)
-    if problem.batch > 1 and time < LAUNCH_US and problem.dtype != "fp8" and not given:
-        tiles = problem.batch * blocks(problem.M, 64) * blocks(problem.N, 64)
-        side = 64 if min(problem.M, problem.N) > 32 and tiles >= current_gpu().processors else 32
-        depth = 16 if problem.dtype == "float64" else 32
-        sizes = {"block_size_m": side, "block_size_n": side, "block_size_k": depth}
-        return {"rung": "triton_grouped", **sizes}
-    if problem.format.itemsize == 2 and params["splits"] == 1 and not given:
-        del params["splits"]
-        params["rung"] = "triton_half"
-    return params
+        ranked = [for_quantized_weights(problem)]
+    elif problem.batch > 1 and problem.dtype != "fp8":
+        is_short = not found or found[0].microseconds < LAUNCH_US
+        ranked.insert(0 if is_short else len(ranked), for_a_batch(problem))
+    for params in ranked:
+        if given.items() <= params.items():
+            return params
+    raise InputError(
+        f"auto has no tiling for {problem} on this GPU{' with those values' if given else ''}.",
+        "Name a rung, and give it the parameters; `gemmprof kernels` lists the rungs.",
+    )
 
 
 def work(problem: Problem, params: Params) -> tuple[str, float] | None:
@@ -137,24 +145,32 @@ def call_rung(rung: str, A: Any, B: Any, C: Any, dtype: str, params: dict[str, i
         C.copy_(result)
     elif spec.backend == "triton":
         function(A, B, C, **params | ({"dtype": dtype} if rung in TAKE_DTYPE else {}))
+    elif spec.quantized:
+        import cupy
+
+        function(cupy.asarray(A), B, cupy.asarray(C), **params)
     else:
-        call_in_another_stack(function, A, B, C, params)
+        call_in_numba(function, A, B, C, params)
 
 
-def call_in_another_stack(function: Any, A: Any, B: Any, C: Any, params: dict[str, int]) -> None:
+def call_in_numba(function: Any, A: Any, B: Any, C: Any, params: dict[str, int]) -> None:
+    """On PyTorch's stream and with its memory, so that a CUDA graph can capture the call."""
     import cupy
     import torch
+    from numba import cuda
+    from numba.cuda.core import config
 
-    if function.__gemmprof__.quantized:
-        arrays = [cupy.asarray(A), B, cupy.asarray(C)]
-    else:
-        from numba import cuda
-        from numba.cuda.core import config
+    def allocate(size: int) -> Any:
+        tensor = C.new_empty(size, dtype=torch.uint8)
+        return cupy.cuda.MemoryPointer(
+            cupy.cuda.UnownedMemory(tensor.data_ptr(), size, tensor, C.device.index), 0
+        )
 
-        config.CUDA_LOW_OCCUPANCY_WARNINGS = False
-        arrays = [cuda.as_cuda_array(one, sync=False) for one in (A, B, C)]
-    with in_stream_order(torch.cuda.current_stream().cuda_stream, 0), cupy.cuda.Stream.null:
-        function(*arrays, **params)
+    config.CUDA_LOW_OCCUPANCY_WARNINGS = False
+    a, b, c = (cuda.as_cuda_array(one, sync=False) for one in (A, B, C))
+    c.stream = cuda.external_stream(torch.cuda.current_stream().cuda_stream)
+    with cupy.cuda.using_allocator(allocate):
+        function(a, b, c, **params)
 
 
 @kernel(

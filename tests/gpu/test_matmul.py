@@ -95,3 +95,20 @@ def test_the_current_stream_sees_the_work_as_its_own(package, kernel):
         copy = xp.add(gemmprof.matmul(A, B, kernel), 0)
     torch.cuda.synchronize()
     assert (copy == 192).all()
+
+
+@pytest.mark.parametrize(
+    ("shape", "params"),
+    [((512, 512, 2048), {"rung": "triton_fp16x3"}), ((40, 64, 9000), {"rung": "cuda_register"})],
+)
+def test_a_graph_captures_the_call(shape, params):
+    import torch
+
+    M, N, K = shape
+    A, B = torch.ones((M, K), device="cuda"), torch.ones((K, N), device="cuda")
+    gemmprof.matmul(A, B, "auto", **params)
+    with torch.cuda.graph(graph := torch.cuda.CUDAGraph()):
+        C = gemmprof.matmul(A, B, "auto", **params)
+    A *= 2
+    graph.replay()
+    assert (C == 2 * K).all()

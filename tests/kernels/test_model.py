@@ -65,7 +65,17 @@ def test_every_shape_gets_a_tiling_that_fits(monkeypatch, gpu):
         assert auto.function_of(rung).__gemmprof__.constraint(params) is True
 
 
+@pytest.mark.parametrize("dtype", ["float32", "float16", "float64", "fp8"])
+@pytest.mark.parametrize("batch", [1, 50])
+def test_its_own_parameters_give_the_same_choice(dtype, batch):
+    """As they must for `--tuned`."""
+    for shape in ((4096, 4096, 4096), (64, 64, 30_000), (100, 90, 20)):
+        params = choice(*shape, dtype, "", batch)
+        assert choice(*shape, dtype, "", batch, **params) == params
+
+
 def test_given_parameters_hold():
+    assert choice(4096, 4096, 4096, rung="triton_tf32x3")["rung"] == "triton_tf32x3"
     assert choice(512, 512, 512, "float16", block_size_m=128, splits=3)["block_size_m"] == 128
     with pytest.raises(InputError, match="with those values"):
         choice(512, 512, 512, "float16", block_size_m=48)
