@@ -52,7 +52,7 @@ def _on_tensors(binding: Binding, A: Any, B: Any, result: Any) -> None:
 
     def operand(array: Any) -> Any:
         if isinstance(array, np.ndarray):
-            array = np.require(array, dtype, "CW")
+            array = np.require(array, dtype, ["C", "W"])
         tensor, reversed_axes = as_tensor(array)
         tensor = tensor.flip(reversed_axes) if reversed_axes else tensor
         tensor = tensor.to("cuda", torch_dtype(dtype))
