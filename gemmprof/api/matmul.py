@@ -64,6 +64,7 @@ def matmul(
                     plan.function(A, B, result, *plan.values)
             return result
     else:
+        own_arrays.keep_autograd_right(A, B, out)
         A, B = own_arrays.accepted(A), own_arrays.accepted(B)
         gpu = _gpu_of(A, B, out)
         plan = _plan_for(kernel, A, B, gpu, params)
@@ -80,7 +81,10 @@ def matmul(
 
 
 def auto_choice(A: Any, B: Any) -> Params:
-    """What `matmul(A, B, kernel="auto")` runs: the `rung`, and its parameters. Nothing is run."""
+    """What `matmul(A, B, kernel="auto")` runs: the `rung`, and its parameters.
+
+    Nothing is run. An empty product needs no rung, and gives an empty result.
+    """
     A, B = own_arrays.accepted(A), own_arrays.accepted(B)
     binding = _plan_for(catalogue.AUTO, A, B, _gpu_of(A, B, None), {}).binding
     return dict(binding.params) if binding else {}
@@ -180,7 +184,7 @@ def _format(a: Dtype, b: Dtype) -> str:
         return FORMAT_OF[np.promote_types(a, b).name]
     except (KeyError, TypeError):
         kinds = " and ".join(dict.fromkeys((a.name, b.name)))
-        raise InputError(f"The operands are {kinds}.", "Convert them to float32.") from None
+        raise InputError(f"The operands are {kinds}.", "Give real ones, such as float32.") from None
 
 
 def _checked(out: Any, A: Any, B: Any, plan: Plan) -> Any:
@@ -195,8 +199,7 @@ def _checked(out: Any, A: Any, B: Any, plan: Plan) -> Any:
     overlap = np.shares_memory if is_numpy else own_arrays.overlap
     if overlap(out, A) or overlap(out, B):
         raise InputError("`out` overlaps an input.", "Give a separate array, or leave it out.")
-    strides = out.strides if is_numpy else own_arrays.strides_of(out)
-    axes = zip(out.shape, strides, strict=True) if plan.binding and 0 in strides else ()
-    if any(size > 1 and not step for size, step in axes):
+    is_dense = (is_numpy and out.flags.c_contiguous) or not plan.binding
+    if not is_dense and own_arrays.may_overlap_itself(out):
         raise InputError("Elements of `out` share memory.", "Give one that is not expanded.")
     return out

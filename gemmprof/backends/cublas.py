@@ -6,6 +6,8 @@ import cupy
 import numpy as np
 from cupy_backends.cuda.libs import cublas
 
+from .arrays import as_bits
+
 DATA_TYPES = {"float32": 0, "float64": 1, "float16": 2, "bfloat16": 14}  # cudaDataType
 COMPUTE_32F, COMPUTE_64F, COMPUTE_TF32 = 68, 70, 77  # cublasComputeType_t
 DEFAULT_ALGORITHM = -1
@@ -23,13 +25,17 @@ def _placed(matrix: Any) -> tuple[bool, int]:
 
 
 def gemm(A: Any, B: Any, C: Any, tf32: bool = False) -> None:
-    """C = A @ B for matrices, or batches of them. C's rows or its columns are contiguous."""
+    """C = A @ B for matrices, or batches of them. One with no adjacent elements is copied."""
     if A.itemsize == 1:
         from . import cublas_lt
 
         cublas_lt.gemm(A, B, C)
         return
     A, B = (x if x.itemsize in x.strides[-2:] else cupy.ascontiguousarray(x) for x in (A, B))
+    if C.itemsize not in C.strides[-2:]:
+        gemm(A, B, result := cupy.empty(C.shape, C.dtype), tf32)
+        as_bits(C)[...] = as_bits(result)
+        return
     if _placed(C)[0]:
         A, B, C = (matrix.swapaxes(-1, -2) for matrix in (B, A, C))
     (M, K), N = A.shape[-2:], B.shape[-1]

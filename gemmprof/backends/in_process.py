@@ -1,6 +1,8 @@
 """Call a built-in kernel on the caller's own arrays, copying only what it cannot take as it is."""
 
 import contextlib
+import os
+import sys
 from collections.abc import Iterator
 from functools import cache
 from importlib import import_module
@@ -15,6 +17,17 @@ from .own_arrays import as_array, as_tensor, dtype_of, gpu_of, stream_of, torch_
 from .streams import in_stream_order
 
 _start = cache(start)
+
+
+def _one_thread_after_a_fork() -> None:
+    """GNU OpenMP ends a child that starts threads, if its parent has used it."""
+    with contextlib.suppress(KeyError, ValueError):  # Numba has no threads yet
+        if sys.modules["numba"].threading_layer() == "omp":
+            sys.modules["numba"].set_num_threads(1)
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_one_thread_after_a_fork)
 
 
 def call_into(binding: Binding, A: Any, B: Any, result: Any, gpu: int | None) -> None:

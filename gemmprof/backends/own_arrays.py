@@ -21,17 +21,27 @@ def accepted(array: Any) -> Any:
     if not is_tensor(array):
         is_on_gpu = hasattr(array, "__cuda_array_interface__")
         return import_module("cupy").asarray(array) if is_on_gpu else np.asarray(array)
-    torch = sys.modules["torch"]
-    if array.requires_grad and torch.is_grad_enabled():
+    if array.layout != sys.modules["torch"].strided or not (array.is_cuda or array.is_cpu):
+        raise InputError(
+            f"A tensor is {array.layout} on {array.device}.", "Give a dense one, on cpu or cuda."
+        )
+    if array.is_neg():
+        raise InputError("A tensor is a negated view.", "Pass tensor.resolve_neg().")
+    return array.detach() if array.requires_grad else array
+
+
+def keep_autograd_right(A: Any, B: Any, out: Any) -> None:
+    """Refuse to drop a gradient, and let PyTorch know that `out` is about to change."""
+    torch = sys.modules.get("torch")
+    if not torch:
+        return
+    if torch.is_grad_enabled() and any(is_tensor(x) and x.requires_grad for x in (A, B, out)):
         raise InputError(
             "A tensor requires a gradient, and gemmprof.matmul computes none.",
             "Call it under torch.no_grad(), or pass tensor.detach().",
         )
-    if array.layout != torch.strided or not (array.is_cuda or array.is_cpu):
-        raise InputError(
-            f"A tensor is {array.layout} on {array.device}.", "Give a dense one, on cpu or cuda."
-        )
-    return array.detach() if array.requires_grad else array
+    if is_tensor(out):
+        torch.autograd.graph.increment_version(out)
 
 
 def gpu_of(array: Any) -> int | None:
@@ -107,6 +117,16 @@ def overlap(one: Any, other: Any) -> bool:
     if gpu_of(one) != gpu_of(other):
         return False
     return bool(np.shares_memory(_footprint(one), _footprint(other)))
+
+
+def may_overlap_itself(array: Any) -> bool:
+    """Unless each axis steps over all that the axes of smaller steps span."""
+    span = array.itemsize
+    for step, size in sorted(zip(map(abs, strides_of(array)), array.shape, strict=True)):
+        if size > 1 and step < span:
+            return True
+        span += step * (size - 1)
+    return False
 
 
 def _footprint(array: Any) -> Any:

@@ -12,6 +12,8 @@ from typing import Any
 import numba
 from numba import types
 
+from gemmprof import UnavailableError
+
 from .simd import helper, lanes_in, never_inline
 
 FEW = 64  # rows or columns, with which reading the other operand takes much of the time
@@ -25,6 +27,8 @@ def for_any_layout(function: Any, dtype: Any, ndim: int) -> Any:
     A Numba function that may still compile does so for each new layout, so the result is handed
     to a twin that may not.
     """
+    if numba.config.DISABLE_JIT:
+        raise UnavailableError("This kernel needs Numba's compiler.", "Unset NUMBA_DISABLE_JIT.")
     output = types.Array(numba.from_dtype(dtype), ndim, "A")
     operand = output.copy(readonly=True)
     integers = len(inspect.signature(function.py_func).parameters) - 4

@@ -1,7 +1,7 @@
 """Operands of 8 bits: half the bytes of float16, and twice its rate on the tensor cores.
 
 These tensor cores keep only about 14 bits of a sum, and the loss grows with K. With `promote=1`,
-every 1,024 terms are added to a float32 total, as they are by default beyond K = 8,192. That takes
+every 256 terms are added to a float32 total, as they are by default beyond K = 8,192. That takes
 a second set of registers, and so a smaller tile.
 
 They read 8-bit operands only along K, so an A that is stored by columns, or a B by rows, is
@@ -26,7 +26,7 @@ from .split_k import SPLITS, launch_whole_or_in_parts, small_tile
 from .tile import powers_of_two
 
 LONGEST_ROUGH_SUM = 8192
-TERMS = tl.constexpr(1024)
+TERMS = tl.constexpr(256)
 
 
 @triton.jit

@@ -75,6 +75,22 @@ def measure_line(source, line, count, K, LENGTH: tl.constexpr, RUN: tl.constexpr
 
 
 @triton.jit
+def is_doubtful(of_a, of_b):
+    """Given the cosines of a row and a column. Their angle is at most the sum of those angles."""
+    cosine_of_sum = of_a * of_b - tl.sqrt((1 - of_a * of_a) * (1 - of_b * of_b))
+    return (cosine_of_sum < LEAST_COSINE) | (of_a < 0)
+
+
+@triton.jit
+def largest_cosine(notes, count):
+    largest = tl.full((1024,), -1.0, tl.float64)
+    for first in range(0, count, 1024):
+        line = first + tl.arange(0, 1024)
+        largest = tl.maximum(largest, tl.load(notes + count + line, line < count, -1.0))
+    return tl.max(largest)
+
+
+@triton.jit
 def store_remainders(x, addresses, inside, plane_size):
     """Each lies within half its modulus of 0, and so fits in an int8."""
     # As upper * 2²⁸ + lower, each small enough for exact arithmetic.
@@ -108,8 +124,11 @@ def take_remainders(
 
 @triton.jit(do_not_specialize=["M", "N", "K"])
 def matmul_remainders(
-    a, b, c, M, N, K, BM: tl.constexpr, BN: tl.constexpr, BK: tl.constexpr, GROUP: tl.constexpr
-):
+    a, b, c, a_notes, b_notes, M, N, K,
+    BM: tl.constexpr, BN: tl.constexpr, BK: tl.constexpr, GROUP: tl.constexpr,
+):  # fmt: skip
+    if is_doubtful(largest_cosine(a_notes, M), largest_cosine(b_notes, N)):
+        return  # every tile will be done again
     down, across = tl.cdiv(M, BM), tl.cdiv(N, BN)
     for job in tl.range(tl.program_id(0), down * across * COUNT, tl.num_programs(0), flatten=True):
         n = job // (down * across)
@@ -155,8 +174,7 @@ def redo_doubtful(a, b, c, a_notes, b_notes, M, N, K, TILE: tl.constexpr):
     rows, columns = i * TILE + tl.arange(0, TILE), j * TILE + tl.arange(0, TILE)
     of_a = tl.min(tl.load(a_notes + M + rows, rows < M, 1.0))
     of_b = tl.min(tl.load(b_notes + N + columns, columns < N, 1.0))
-    cosine_of_sum = of_a * of_b - tl.sqrt((1 - of_a * of_a) * (1 - of_b * of_b))
-    if (cosine_of_sum < LEAST_COSINE) | (of_a < 0):
+    if is_doubtful(of_a, of_b):
         total = tile_sum(
             a, b, M, N, K, i * TILE, j * TILE, 0, tl.cdiv(K, 16),
             TILE, TILE, 16, False, False, "float64",
@@ -214,7 +232,7 @@ def triton_ozaki(A: Any, B: Any, C: Any, **sizes: int) -> None:
     )
     jobs = len(MODULI) * blocks(M, BM) * blocks(N, BN)
     matmul_remainders[programs(jobs, sizes)](
-        *described, M, N, K, BM, BN, BK, sizes["group"],
+        *described, a_notes, b_notes, M, N, K, BM, BN, BK, sizes["group"],
         **launch_options(8 if BM * BN > 1 << 14 else 4, sizes),
     )  # fmt: skip
     rebuild[M, blocks(N, 1024)](c, c.shape[2], a_notes, b_notes, strided(C), M, N, 1024)

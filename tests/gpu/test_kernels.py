@@ -55,6 +55,7 @@ def needing(stack, *values):
         needing("triton", "triton_fp8", "fp8", "67x45x131,256x512x1024,16x64x20000", {}),
         needing("triton", "auto", "float32,bfloat16", "67x45x131,512x256x384", {"batch": "1,3"}),
         needing("triton", "auto", "float32,float64", "200x136x72,9001x24x17", {"layout": "F"}),
+        needing("triton", "auto,cupy", "bfloat16", "7x4915x104", {"layout": "strided:3:2"}),
         needing("triton", "auto", "int4,int8,fp8,tf32", "1x77x384,9x80x384", {}),
         needing("triton", "triton_split", "float32", f"{AWKWARD},1801x1799x170", {}),
     ],

@@ -6,6 +6,7 @@ import tracemalloc
 
 import numpy as np
 import pytest
+from numpy.lib.stride_tricks import as_strided
 
 import gemmprof
 
@@ -28,6 +29,7 @@ def test_views_and_mistakes():
         ({"A": X, "B": X}, "60 columns but B has 40 rows"),
         ({"A": X[:, :40], "B": X, "out": X}, "overlaps"),
         ({"A": X, "B": X.T, "out": out.tolist()}, "`out` is a list"),
+        ({"A": X, "B": X.T, "out": as_strided(out.base, (40, 40), (80, 4))}, "share memory"),
         ({"A": X.astype(int), "B": X.T.astype(int)}, "int64"),
         ({"A": X.astype("i1"), "B": X.T.astype("i1")}, "int8"),
         ({"A": X.astype("f2"), "B": X.T.astype("f2")}, "Convert the operands to float32"),
@@ -78,3 +80,21 @@ def test_tensors():
             gemmprof.matmul(out[:, :4], B.T, out=out[:, 3:8])
         with pytest.raises(gemmprof.InputError, match="share memory"):
             gemmprof.matmul(A, B.T, out=torch.zeros(5).expand(3, 5))
+    loss = (B * (saved := torch.ones(5, 4))).sum()
+    gemmprof.matmul(torch.ones(5, 2), torch.ones(2, 4), out=saved)
+    with pytest.raises(RuntimeError, match="modified by an inplace"):
+        loss.backward()
+    with pytest.raises(gemmprof.InputError, match="resolve_neg"):
+        gemmprof.matmul(torch.ones(3, 4, dtype=torch.complex64).conj().imag, A.T)
+    assert gemmprof.auto_choice(A, B.T)["rung"] == "packed"
+
+
+def test_a_forked_child_can_multiply():
+    script = (
+        "import os, numpy, gemmprof\n"
+        "X = numpy.ones((200, 200), 'f4')\n"
+        "gemmprof.matmul(X, X)\n"
+        "if not os.fork(): os._exit(int(gemmprof.matmul(X, X)[0, 0]))\n"
+        "print(os.waitstatus_to_exitcode(os.wait()[1]))"
+    )
+    assert subprocess.check_output([sys.executable, "-c", script]) == b"200\n"

@@ -77,7 +77,8 @@ def gpu_summary(run: Run) -> list[tuple[str, object]]:
         parts = [
             activity.sm_clock_hz and f"{units.figure(activity.sm_clock_hz / 1e9)} GHz",
             activity.power_w and f"{units.figure(activity.power_w)} W",
-            activity.gflop_per_joule and f"{units.figure(activity.gflop_per_joule)} GFLOP/J",
+            activity.gflop_per_joule
+            and f"{units.figure(activity.gflop_per_joule)} GFLOP/J in a loop",
             activity.memory_used_bytes and f"{units.size(activity.memory_used_bytes)} in use",
         ]
         rows.append(("NVML", activity.reason or ", ".join(str(part) for part in parts if part)))
