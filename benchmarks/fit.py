@@ -28,7 +28,7 @@ LONGEST_US = 2000  # a tiling that would take longer on a shape is not timed the
 FLOPS_PER_US = {"float16": 6e8, "fp8": 12e8, "tf32": 2e8, "float32": 1e8, "float64": 1e8}
 ALLOWED_ERROR = {"float16": 1e-3, "fp8": 1e-2, "tf32": 3e-3, "float32": 2e-5, "float64": 1e-13}
 # Where the fit starts, and what a cost stays near unless the times say otherwise.
-GUESS = model.Costs(2, 0.3, 0.1, 0.05, 1, 0.15, 1.1, 0.6, 0.05, 0.01, 1.1, 1.3, 1, 1, 1, 2, 2)
+GUESS = model.Costs(2, 0.3, 0.1, 0.05, 1, 0.15, 0.1, 1.1, 0.6, 0.05, 0.01, 1.1, 1.3, 1, 1, 1, 2, 2)
 HELD_UP = 2  # a time this far above a first fit is left out of the second
 PULL = 0.04  # of that guess, against the relative error of one time
 

@@ -78,7 +78,8 @@ def groups(seed):
         yield Group("auto_gpu", "drawn", drawn, dtype)
     yield Group("auto_gpu", "large", squares(4096, 8192), "float64")
     yield Group("auto_gpu", "large, B transposed", squares(4096, 8192, transposed=True), "float64")
-    yield Group("auto_gpu", "large, B transposed", squares(8192, transposed=True), "fp8")
+    for kernel in ("triton_fp8", "auto_gpu"):
+        yield Group(kernel, "large, B transposed", squares(8192, transposed=True), "fp8")
     for dtype in ("int4", "int8"):
         yield Group("auto_gpu", "few rows, cold", rows((1, 2, 4, 8, 16, 32), 8192), dtype, cold)
     yield Group("cuda_register", "drawn", by_rows)

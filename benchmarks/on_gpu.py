@@ -25,7 +25,7 @@ class PatientClock(CuptiClock):
     """Calls of many kinds take turns here, so the last launch says little of the next one's."""
 
     def time(self, call):
-        self._launch_s = max(self._launch_s, 3e-4)
+        self._launch_s = max(self._launch_s, 7e-4)
         return super().time(call)
 
 

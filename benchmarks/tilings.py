@@ -108,7 +108,6 @@ TILINGS = {
     ],
     "triton_fp8 fp8": [
         half(128, 256, 128, 4, 1, persistent=1, promote=0),
-        half(128, 128, 128, 3, 2, persistent=1, promote=0),
         half(128, 128, 256, 3, 1, warps=8, promote=1),
         half(64, 128, 128, 4, 2, promote=1),
         half(64, 64, 256, 3, 2, promote=1),

@@ -5,6 +5,7 @@ What each costs was fitted for every tiling by `benchmarks/fit.py`, and is kept 
 """
 
 import json
+import math
 from collections.abc import Callable, Collection
 from functools import cache
 from pathlib import Path
@@ -17,6 +18,8 @@ from .grid import Division, blocks
 
 TABLE = Path(__file__).with_name("tilings.json")
 MOST_PART_BYTES = 256 << 20
+# By the boundary that lines start on, in bytes. Those on smaller ones count as ragged instead.
+STRADDLING = {16: 1.25, 32: 1.0, 64: 0.75}
 
 
 class Counts(NamedTuple):
@@ -26,6 +29,7 @@ class Counts(NamedTuple):
     slabs: Any  # of the same
     rounds: Any  # these two count only once the jobs that it holds at the same time
     slabs_in_turn: Any
+    straddling: Any  # how badly the operands' lines cut across cache lines, from 0
     mean_slabs: Any  # over all multiprocessors
     memory_us: Any  # to move each matrix once, at the speed of DRAM
     operands_us: Any  # the same for A and B alone
@@ -48,6 +52,7 @@ class Costs(NamedTuple):
     shared_slab: float  # through what the multiprocessors share: L2, and the power limit
     lone_job: float  # these two are latencies, which jobs on one multiprocessor overlap
     lone_slab: float
+    straddling_slab: float  # loads that each touch two cache lines
     memory: float
     cached_memory: float
     preparing: float  # the operands, in a pass of their own
@@ -88,12 +93,14 @@ def counts(
     slabs, operands, result = blocks(K, BK), (M + N) * K * size, M * N * size
     lines = ((M if "A" in by_columns else K, M * K), (K if "B" in by_columns else N, K * N))
     ragged = sum(elements * size for length, elements in lines if length * size % 16)
+    straddles = [STRADDLING.get(math.gcd(length * size, 128), 0) for length, _ in lines]
     whole_rounds, part_rounds = blocks(whole, resident), blocks(parts, resident)
     return Counts(
         jobs=whole + parts,
         slabs=whole * slabs + parts * blocks(slabs, splits),
         rounds=whole_rounds + part_rounds,
         slabs_in_turn=whole_rounds * slabs + part_rounds * blocks(slabs, splits),
+        straddling=(BM * straddles[0] + BN * straddles[1]) / (BM + BN),
         mean_slabs=(division.whole + division.rest) * slabs / gpu.processors,
         memory_us=(operands + result) / per_us,
         operands_us=operands / per_us,
@@ -120,7 +127,7 @@ def microseconds(n: Counts, cost: Costs) -> Any:
     memory = n.memory_us * (cost.memory * (1 - n.cached) + cost.cached_memory * n.cached)
     return (
         cost.launch
-        + _smooth_max(busy, waiting, memory)
+        + _smooth_max(busy, waiting, memory, n.slabs * n.straddling * cost.straddling_slab)
         + n.operands_us * cost.preparing
         + n.kilo_k * cost.preparing_k
         + n.is_ragged * cost.ragged_launch

@@ -12,7 +12,7 @@ from gemmprof.toolbox import Params, current_gpu
 
 from ..grid import blocks
 from ..model import Choice, best
-from .fp8 import needed_sums, triton_fp8
+from .fp8 import triton_fp8
 from .fp16x3 import triton_fp16x3
 from .grouped import triton_grouped
 from .half import triton_half
@@ -40,6 +40,8 @@ ELSEWHERE = {
     **dict.fromkeys(("gemv_int8", "gemv_int4"), "cuda_c.quantized"),
     **dict.fromkeys(("gemm_int8", "gemm_int4"), "cuda_c.weight_only"),
 }
+# Rough fp8 sums can be a tenth out, and the int8 products are never split.
+NEEDED: dict[str, Params] = {"triton_fp8": {"promote": 1}, "triton_ozaki": {"splits": 1}}
 # On other GPUs, three products on the tensor cores are no faster than one without them.
 FAST_TENSOR_CORES = (8.0, 9.0, 10.0, 10.3)
 SHORTEST_EMULATED_K = 56  # a shorter float32 sum rounds less than an operand in two parts does
@@ -80,8 +82,7 @@ def choices(problem: Problem, by_columns: Collection[str], given: Params) -> Ite
     """The best of each suitable rung, among the tilings that have the `given` values."""
     for rung in suitable_rungs(problem):
         is_c_ordered = rung == "cuda_register"
-        needed = needed_sums(problem) if rung == "triton_fp8" else {}
-        needed |= {"splits": 1} if rung == "triton_ozaki" else {}
+        needed = NEEDED.get(rung, {})
         if not (choice := best(rung, problem, () if is_c_ordered else by_columns, needed | given)):
             continue
         time, params = choice.microseconds, {"rung": rung} | choice.params

@@ -45,12 +45,8 @@ def promoted_sum(
     return total + recent
 
 
-def needed_sums(problem: Problem) -> Params:
-    return {"promote": 1} if problem.K > LONGEST_ROUGH_SUM else {}
-
-
 def plan(problem: Problem, by_columns: Collection[str], given: Params) -> Params:
-    needed = needed_sums(problem)
+    needed: Params = {"promote": 1} if problem.K > LONGEST_ROUGH_SUM else {}
     return needed | planner("triton_fp8")(problem, by_columns, needed | given)
 
 

@@ -8,6 +8,7 @@ that start on 16-byte boundaries. `Strided` has no such need.
 
 import math
 import sys
+from functools import lru_cache
 from typing import Any, NamedTuple
 
 import triton
@@ -34,23 +35,26 @@ def is_by_columns(matrix: Any) -> bool:
     return bool(matrix.stride(0) == 1 and (matrix.stride(1) != 1 or matrix.shape[1] == 1))
 
 
-def _run(matrix: Any, is_padded: bool = False) -> int:
-    """The most adjacent elements of a row that always start on a boundary of their own size."""
-    size = matrix.element_size()
-    lengths = (
-        matrix.data_ptr(),
-        matrix.stride(0) * size,
-        0 if is_padded else matrix.shape[1] * size,
-    )
-    return math.gcd(VECTOR_BYTES, *lengths) // size if matrix.stride(1) == 1 else 1
-
-
 def strided(matrix: Any, is_padded: bool = False) -> Strided:
     """Where it is from `padded`, a run may reach past the end of a line."""
-    runs = (_run(matrix.T, is_padded), 1) if is_by_columns(matrix) else (1, _run(matrix, is_padded))
-    (rows, columns), (down, across) = matrix.shape, matrix.stride()
+    steps, start = matrix.stride(), matrix.data_ptr() % VECTOR_BYTES
+    hints = _hints(matrix.shape, steps, start, matrix.element_size(), is_padded)
+    return Strided(matrix, *steps, *hints)
+
+
+@lru_cache(1024)
+def _hints(
+    shape: tuple[int, int], steps: tuple[int, int], start: int, size: int, is_padded: bool
+) -> tuple[Any, ...]:
+    """A run is the most adjacent elements that always start on a boundary of their own size."""
+
+    def run(step: int, pitch: int, length: int) -> int:
+        lengths = (start, pitch * size, 0 if is_padded else length * size)
+        return math.gcd(VECTOR_BYTES, *lengths) // size if step == 1 else 1
+
+    (rows, columns), (down, across) = shape, steps
     is_huge = rows * down + columns * across >= 1 << 31
-    return Strided(matrix, down, across, *map(tl.constexpr, (*runs, is_huge)))
+    return tuple(map(tl.constexpr, (run(down, across, rows), run(across, down, columns), is_huge)))
 
 
 def has_aligned_rows(matrix: Any, unit: int = VECTOR_BYTES) -> bool:
@@ -96,7 +100,7 @@ def described(matrix: Any, height: int, width: int, uses: int = 1) -> tuple[Tens
 
 
 def writable(matrix: Any, height: int, width: int) -> TensorDescriptor | Strided:
-    if has_aligned_rows(matrix) and _run(matrix) * matrix.element_size() == VECTOR_BYTES:
+    if has_aligned_rows(matrix) and matrix.shape[1] * matrix.element_size() % VECTOR_BYTES == 0:
         return TensorDescriptor.from_tensor(matrix, [height, width])
     return strided(matrix)
 

@@ -31,7 +31,7 @@ P = math.prod(MODULI)  # 2 to the power of 110.16
 A_LENGTH, B_LENGTH = 2.0**55 * 0.999, P / 2 / 2.0**55  # the longest that scaled lines can be
 LONGEST_K = 1 << 16  # for sums of int8 products in 32 bits
 # The sizes of the terms add up to at least this share of the product of the lines' lengths.
-LEAST_COSINE = tl.constexpr(1 / 8)
+LEAST_COSINE = tl.constexpr(1 / 32)
 COUNT = tl.constexpr(len(MODULI))
 ROUNDING = tl.constexpr(1.5 * 2.0**52)  # adding it leaves the nearest whole number in the low bits
 

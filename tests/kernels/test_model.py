@@ -11,7 +11,7 @@ pytest.importorskip("triton")
 
 from gemmprof.kernels import model
 from gemmprof.kernels.grid import blocks
-from gemmprof.kernels.triton import auto, half
+from gemmprof.kernels.triton import auto, fp8, half
 
 SMALL_GPU = current_gpu.GpuFacts(28, 8.6, 99 << 10, 3 << 20, 3.6e11)
 
@@ -45,7 +45,9 @@ def test_the_rung(problem, rung):
 
 def test_accuracy_comes_before_speed():
     assert "x3" not in choice(50_000, 256, 24)["rung"]
-    assert [choice(4096, 4096, K, "fp8")["promote"] for K in (8192, 8320)] == [0, 1]
+    assert choice(4096, 4096, 4096, "fp8")["promote"] == 1
+    problems = [Problem(4096, 4096, K, dtype="fp8") for K in (8192, 8320)]
+    assert [fp8.plan(problem, "B", {})["promote"] for problem in problems] == [0, 1]
 
 
 @pytest.mark.parametrize("gpu", [current_gpu.H100, SMALL_GPU], ids=["H100", "small"])

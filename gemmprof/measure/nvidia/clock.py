@@ -16,6 +16,7 @@ from . import cupti
 
 HOLD = "gemmprof_hold"
 LONGEST_HOLD_S = 0.05
+MOST_OVERRUNS = 2
 WAKING_S = 1e-4  # a call that waits for the GPU takes up to this long to notice that it is done
 DOWNLOAD = COPY_NAMES[2]
 
@@ -41,6 +42,7 @@ class CuptiClock(Clock):
         super().__init__(backend)
         self.name = "CUPTI"
         self._launch_s = 2e-4
+        self._overruns = 0
         self._can_hold = True
 
     @contextlib.contextmanager
@@ -48,9 +50,18 @@ class CuptiClock(Clock):
         with super().running(), cupti.recording():
             yield
 
+    @property
+    def hold_s(self) -> float:
+        return min(LONGEST_HOLD_S, 1.5 * self._launch_s + 1e-4) if self._can_hold else 0
+
+    def learn(self, taken_s: float, hold_s: float) -> None:
+        """A call that outlasts longer and longer holds is not slow to launch: it waits for them."""
+        self._overruns = self._overruns + 1 if taken_s >= hold_s else 0
+        self._launch_s = taken_s - hold_s / 1.5 if self._overruns > MOST_OVERRUNS else taken_s
+
     def time(self, call: Call) -> tuple[float, Any]:
         backend = self.backend
-        hold_s = min(LONGEST_HOLD_S, 1.5 * self._launch_s + 1e-4) if self._can_hold else 0
+        hold_s = self.hold_s
         backend.synchronize()
         cupti.collect()  # our own, from between the calls
         backend.hold(hold_s)
@@ -60,7 +71,7 @@ class CuptiClock(Clock):
         taken_s = perf_counter() - began
         backend.hold(0)  # marks when the call returned, or else when the stream's work ended
         backend.synchronize()
-        self._launch_s = taken_s if taken_s < hold_s else taken_s - hold_s / 1.5
+        self.learn(taken_s, hold_s)
         spans = sorted(cupti.collect(), key=lambda span: span.start_s)
         hold, *_, mark = (span for span in spans if span.name == HOLD)
         work = [span for span in spans if span.name != HOLD and span.duration_s > 0]

@@ -1,0 +1,23 @@
+"""How long the GPU is held while a call's launches are queued."""
+
+from types import SimpleNamespace
+
+import pytest
+
+from gemmprof.measure.nvidia.clock import CuptiClock
+
+
+def hold_after(calls, taken_s):
+    clock = CuptiClock(SimpleNamespace(clock=""))
+    for _ in range(calls):
+        clock.learn(taken_s(clock.hold_s), clock.hold_s)
+    return clock.hold_s
+
+
+@pytest.mark.parametrize("launch_s", [5e-5, 4.5e-4, 5e-4, 9e-4, 4e-3])
+def test_one_call_shows_how_long_the_launches_take(launch_s):
+    assert launch_s < hold_after(1, lambda _: launch_s) < 2 * launch_s + 1e-4
+
+
+def test_it_does_not_grow_for_a_call_that_waits_for_the_gpu():
+    assert hold_after(30, lambda hold_s: hold_s + 1e-4) < 1e-3
