@@ -184,7 +184,9 @@ def _format(a: Dtype, b: Dtype) -> str:
         return FORMAT_OF[np.promote_types(a, b).name]
     except (KeyError, TypeError):
         kinds = " and ".join(dict.fromkeys((a.name, b.name)))
-        raise InputError(f"The operands are {kinds}.", "Give real ones, such as float32.") from None
+        raise InputError(
+            f"The operands are {kinds}.", "Give real floats, such as float32."
+        ) from None
 
 
 def _checked(out: Any, A: Any, B: Any, plan: Plan) -> Any:

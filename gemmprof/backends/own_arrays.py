@@ -18,6 +18,8 @@ def is_tensor(array: Any) -> bool:
 
 def accepted(array: Any) -> Any:
     """As a tensor, a CuPy array or a NumPy array."""
+    if isinstance(array, np.ma.MaskedArray) and np.ma.is_masked(array):
+        raise InputError("An array has masked elements.", "Pass array.filled(0).")
     if not is_tensor(array):
         is_on_gpu = hasattr(array, "__cuda_array_interface__")
         return import_module("cupy").asarray(array) if is_on_gpu else np.asarray(array)
@@ -27,6 +29,12 @@ def accepted(array: Any) -> Any:
         )
     if array.is_neg():
         raise InputError("A tensor is a negated view.", "Pass tensor.resolve_neg().")
+    try:
+        array.data_ptr()
+    except RuntimeError:
+        raise InputError(
+            "A tensor has no memory of its own, as under torch.vmap.", "Give the whole batch."
+        ) from None
     return array.detach() if array.requires_grad else array
 
 
@@ -35,10 +43,15 @@ def keep_autograd_right(A: Any, B: Any, out: Any) -> None:
     torch = sys.modules.get("torch")
     if not torch:
         return
-    if torch.is_grad_enabled() and any(is_tensor(x) and x.requires_grad for x in (A, B, out)):
+    tensors, unpack = (
+        [x for x in (A, B, out) if is_tensor(x)],
+        torch.autograd.forward_ad.unpack_dual,
+    )
+    is_recording = torch.is_grad_enabled()
+    if any((is_recording and x.requires_grad) or unpack(x).tangent is not None for x in tensors):
         raise InputError(
             "A tensor requires a gradient, and gemmprof.matmul computes none.",
-            "Call it under torch.no_grad(), or pass tensor.detach().",
+            "Pass tensor.detach(), or for a backward gradient call it under torch.no_grad().",
         )
     if is_tensor(out):
         torch.autograd.graph.increment_version(out)

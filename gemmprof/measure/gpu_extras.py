@@ -21,6 +21,7 @@ from .cpu import threads
 from .nvidia import cupti, nvml
 from .subject import Subject
 
+SCATTERED = 0.5  # of the median, for the width of its interval
 LARGEST_CPU_FLOPS = 1e13  # a larger product would keep the CPU busy for minutes
 
 
@@ -54,10 +55,21 @@ def add_launch(run: Run, subject: Subject) -> None:
     finally:
         subject.checked_calls.restore()
     launches = [span for span in spans if span.launch]
-    if launches and gpu and (found := max(launches, key=lambda span: span.duration_s).launch):
+    if launches and gpu and (found := longest_of(launches).launch):
         found.cc = gpu.cc
         found.theoretical_pct = theoretical_pct(found)
         run.occupancy = found
+
+
+def longest_of(kernels: list[Span]) -> Span:
+    """A kernel that starts early waits for the one before it on its stream. That is no work."""
+    ends: dict[str, float] = {}
+    timed = []
+    for span in sorted(kernels, key=lambda span: span.start_s):
+        end = span.start_s + span.duration_s
+        timed.append((end - max(span.start_s, ends.get(span.track, span.start_s)), span))
+        ends[span.track] = end
+    return max(timed, key=lambda pair: pair[0])[1]
 
 
 def add_transfers(run: Run, subject: Subject) -> None:
@@ -141,7 +153,10 @@ def add_activity(run: Run, subject: Subject) -> None:
         run.warn(
             "gpu", f"The GPU is shared with {others}, which can slow the kernel. See `nvidia-smi`."
         )
-        if run.baseline and subject.backend.is_shared():
+        # The others may be idle just now, and yet have scattered the times.
+        low, high = run.time.ci95_s or (0, 0)
+        is_scattered = high - low > SCATTERED * run.time.median_s
+        if run.baseline and (is_scattered or subject.backend.is_shared()):
             name, run.baseline = run.baseline.kernel, None
             run.warn("busy", f"No comparison with {name}: other work on the GPU would distort it.")
     if activity.throttled:

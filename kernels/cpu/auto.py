@@ -20,7 +20,7 @@ def choice(problem: Problem) -> Params:
     backend="numba",
     params=BLOCKS,
     defaults=choice,
-    constraint=lambda params: params["rung"] == "packed" or "it chooses the rung itself",
+    constraint=lambda params: params["rung"] == "packed" or "name any other with --kernel",
     parallel=True,
     overwrites=True,
     batched=True,

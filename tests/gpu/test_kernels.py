@@ -105,6 +105,13 @@ def test_auto_says_what_it_chose(cli):
     assert "auto rung=triton_fp16x3 block_size_m=" in shown and "correct" in shown
 
 
+@pytest.mark.needs("triton")
+def test_the_launch_of_a_split_product_is_that_of_its_main_kernel():
+    shape = {"M": 64, "K": 50_000, "dtype": "float16", "reps": 1, "baseline": False}
+    run = gemmprof.perf("triton_split_k", 64, params=BLOCKS | {"splits": 5}, **shape)
+    assert run.occupancy.blocks == 2 * 5
+
+
 @pytest.mark.parametrize(
     ("kernel", "dtype", "most"),
     [

@@ -30,6 +30,7 @@ def test_views_and_mistakes():
         ({"A": X[:, :40], "B": X, "out": X}, "overlaps"),
         ({"A": X, "B": X.T, "out": out.tolist()}, "`out` is a list"),
         ({"A": X, "B": X.T, "out": as_strided(out.base, (40, 40), (80, 4))}, "share memory"),
+        ({"A": np.ma.masked_greater(X, 0.5), "B": X.T}, "masked"),
         ({"A": X.astype(int), "B": X.T.astype(int)}, "int64"),
         ({"A": X.astype("i1"), "B": X.T.astype("i1")}, "int8"),
         ({"A": X.astype("f2"), "B": X.T.astype("f2")}, "Convert the operands to float32"),
@@ -86,6 +87,12 @@ def test_tensors():
         loss.backward()
     with pytest.raises(gemmprof.InputError, match="resolve_neg"):
         gemmprof.matmul(torch.ones(3, 4, dtype=torch.complex64).conj().imag, A.T)
+    with pytest.raises(gemmprof.InputError, match="vmap"):
+        torch.vmap(lambda x: gemmprof.matmul(x, A.T))(A[None])
+    with (forward := torch.autograd.forward_ad).dual_level():
+        dual = forward.make_dual(A, A.clone())
+        with pytest.raises(gemmprof.InputError, match="gradient"):
+            gemmprof.matmul(dual, A.T)
     assert gemmprof.auto_choice(A, B.T)["rung"] == "packed"
 
 

@@ -1,9 +1,11 @@
-"""How long the GPU is held while a call's launches are queued."""
+"""Timing a call that launches several kernels on a GPU."""
 
 from types import SimpleNamespace
 
 import pytest
 
+from gemmprof.core.timeline import Span
+from gemmprof.measure.gpu_extras import longest_of
 from gemmprof.measure.nvidia.clock import CuptiClock
 
 
@@ -21,3 +23,9 @@ def test_one_call_shows_how_long_the_launches_take(launch_s):
 
 def test_it_does_not_grow_for_a_call_that_waits_for_the_gpu():
     assert hold_after(30, lambda hold_s: hold_s + 1e-4) < 1e-3
+
+
+def test_a_kernel_that_is_launched_early_is_not_the_longest():
+    main, adding = Span("main", "kernel", 0, 10, "one"), Span("adding", "kernel", 1, 12, "one")
+    assert longest_of([adding, main]) is main
+    assert longest_of([main, beside := Span("beside", "kernel", 1, 12, "two")]) is beside
