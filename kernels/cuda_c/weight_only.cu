@@ -65,14 +65,17 @@ __global__ void __launch_bounds__(32 * WARPS) gemm_weight_only(
     auto staged = (uint4(*)[ROWS][LOADS][32 * WARPS])(shared + threadIdx.x);
     int warp = threadIdx.x / 32, row = threadIdx.x % 32 / 4, quarter = threadIdx.x % 4;
     int first_n = blockIdx.x * 16 * TILES, first_m = blockIdx.y * 8 * BANDS, groups = K / GROUP;
-    auto place = [&](int r, int group) { return min(first_n + 8 * r + row, N - 1) * groups + group; };
+    auto place = [&](int r, int group) {
+        return min(first_n + 8 * r + row, N - 1) * groups + group;
+    };
     auto fetch = [&](int group, int stage) {
         #pragma unroll
         for (int r = 0; r < ROWS; r++)
             #pragma unroll
             for (int l = 0; l < LOADS; l++)
                 if (group < groups)
-                    start_copy(staged[stage][r][l], codes + ((size_t)place(r, group) * LOADS + l) * 4 + quarter);
+                    start_copy(staged[stage][r][l],
+                               codes + ((size_t)place(r, group) * LOADS + l) * 4 + quarter);
         asm volatile("cp.async.commit_group;" ::: "memory");
     };
 
@@ -86,10 +89,12 @@ __global__ void __launch_bounds__(32 * WARPS) gemm_weight_only(
         for (int r = 0; r < ROWS; r++) scale[r] = scales[place(r, group)];
         #pragma unroll
         for (int band = 0; band < BANDS; band++) {
-            const uint4* inputs = A + ((size_t)min(first_m + 8 * band + row, M - 1) * groups + group) * 16;
+            const uint4* inputs =
+                A + ((size_t)min(first_m + 8 * band + row, M - 1) * groups + group) * 16;
             #pragma unroll
             for (int e = 0; e < 4; e++)
-                x[band][e] = BITS == 4 ? reorder(inputs[4 * quarter + e]) : inputs[e / 2 * 8 + 2 * quarter + e % 2];
+                x[band][e] = BITS == 4 ? reorder(inputs[4 * quarter + e])
+                                       : inputs[e / 2 * 8 + 2 * quarter + e % 2];
         }
         fetch(group + (STAGES - 1) * WARPS, (stage + STAGES - 1) % STAGES);
         asm volatile("cp.async.wait_group %0;" :: "n"(STAGES - 1) : "memory");
@@ -111,8 +116,10 @@ __global__ void __launch_bounds__(32 * WARPS) gemm_weight_only(
                 }
                 #pragma unroll
                 for (int band = 0; band < BANDS; band++) {
-                    multiply(sums[band], {w[0].x, w[0].y}, {w[1].x, w[1].y}, {x[band][e].x, x[band][e].y});
-                    multiply(sums[band], {w[0].z, w[0].w}, {w[1].z, w[1].w}, {x[band][e].z, x[band][e].w});
+                    multiply(sums[band], {w[0].x, w[0].y}, {w[1].x, w[1].y},
+                             {x[band][e].x, x[band][e].y});
+                    multiply(sums[band], {w[0].z, w[0].w}, {w[1].z, w[1].w},
+                             {x[band][e].z, x[band][e].w});
                 }
             }
             #pragma unroll
@@ -131,7 +138,8 @@ __global__ void __launch_bounds__(32 * WARPS) gemm_weight_only(
         for (int tile = 0; tile < TILES; tile++)
             #pragma unroll
             for (int s = 0; s < 4; s++)
-                partial[warp][2 * quarter + s % 2][16 * tile + s / 2 * 8 + row] = totals[tile][band][s];
+                partial[warp][2 * quarter + s % 2][16 * tile + s / 2 * 8 + row] =
+                    totals[tile][band][s];
         __syncthreads();
         for (int cell = threadIdx.x; cell < 8 * 16 * TILES; cell += 32 * WARPS) {
             int i = cell / (16 * TILES), j = cell % (16 * TILES), m = first_m + 8 * band + i;

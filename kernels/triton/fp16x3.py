@@ -114,9 +114,8 @@ def matmul_fp16x3(
     total += recent + small * (1 / LOW_SCALE)
 
     rows, columns = top + tl.arange(0, BM)[:, None], left + tl.arange(0, BN)[None, :]
-    safe = tl.load(a_notes + M + rows, rows < M, 0.0) + tl.load(
-        b_notes + N + columns, columns < N, 0.0
-    )
+    safe = tl.load(a_notes + M + rows, rows < M, 0.0)
+    safe = safe + tl.load(b_notes + N + columns, columns < N, 0.0)
     is_sound = (tl.abs(total) >= safe) | (rows >= M) | (columns >= N)
     if tl.min(is_sound.to(tl.int32)) == 1:
         total *= tl.load(a_notes + rows, rows < M) * tl.load(b_notes + columns, columns < N)
