@@ -128,20 +128,20 @@ def measure(file, words):
     Path(file).write_text(json.dumps(found))
 
 
-def counts_of(tiling, times, gpu):
+def counts_of(tiling, gpu):
     dtype, params = tiling["name"].split()[1], tiling["params"]
     rows = [
         model.counts(Problem(M, N, K, dtype=dtype), "B" if transposed else "", params, splits, gpu)
-        for M, N, K, transposed, splits, _ in times
+        for M, N, K, transposed, splits, _ in tiling["times"]
     ]
     return model.Counts(*np.array(rows, float).T)
 
 
-def fitted(tiling, times, weights, gpu):
+def fitted(tiling, weights, gpu):
     """By relative error. Costs are positive, so their logarithms are fitted."""
     from scipy.optimize import least_squares
 
-    counts, measured = counts_of(tiling, times, gpu), np.log([row[-1] for row in times])
+    counts, measured = counts_of(tiling, gpu), np.log([row[-1] for row in tiling["times"]])
 
     def errors(logs):
         return np.log(model.microseconds(counts, model.Costs(*np.exp(logs)))) - measured
@@ -167,7 +167,7 @@ def fit_kernel(tilings, gpu):
             best[tuple(shape)] = min(best[tuple(shape)], time)
     for tiling in tilings:
         weights = np.array([max(0.3, best[tuple(row[:4])] / row[-1]) for row in tiling["times"]])
-        yield fitted(tiling, tiling["times"], weights, gpu)
+        yield fitted(tiling, weights, gpu)
 
 
 def fit(file):
