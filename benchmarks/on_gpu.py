@@ -18,7 +18,7 @@ from gemmprof.core.signatures import arguments_of
 from gemmprof.measure.nvidia import cupti
 from gemmprof.measure.nvidia.clock import CuptiClock
 
-SPARE_CALLS, LONGEST_GAP_S = 4, 1e-5
+SPARE_CALLS, LONGEST_GAP_S = 20, 1e-5
 SAMPLED_ROWS = 8  # of a float64 product, which are checked in extended precision
 
 
@@ -144,15 +144,15 @@ def microseconds(call, times, cold=False):
     """Of each call, after one to warm up. The clock must be running.
 
     No call here waits for the GPU. So if the GPU waited for one, the host was held up and the time
-    is too long. A few such calls are made again.
+    is too long. Such a call is made again.
     """
     found = []
     for attempt in range(1 + times + SPARE_CALLS):
         if cold:
             clock().backend.evict()
         seconds, _ = clock().time(call)
-        if attempt:
-            found.append((clock().idle_s, seconds * 1e6))
-        if sum(idle_s < LONGEST_GAP_S for idle_s, _ in found) == times:
-            break
-    return [time for _, time in sorted(found)[:times]]
+        if attempt and clock().idle_s < max(LONGEST_GAP_S, 0.01 * seconds):
+            found.append(seconds * 1e6)
+        if len(found) == times:
+            return found
+    raise RuntimeError("The GPU kept waiting for the host. Run this on an idle machine.")

@@ -70,8 +70,11 @@ class CuptiClock(Clock):
         hold_s = self.hold_s
         backend.synchronize()
         cupti.collect()  # our own, from between the calls
-        backend.hold(hold_s)
+        # The first launch after that waits for CUPTI to clear a buffer, even once its kernel runs.
+        # That must not use up the hold.
+        backend.hold(0)
         began = perf_counter()
+        backend.hold(hold_s)
         with marked("measure"):
             returned = call()
         taken_s = perf_counter() - began
@@ -79,7 +82,7 @@ class CuptiClock(Clock):
         backend.synchronize()
         self.learn(taken_s, hold_s)
         spans = sorted(cupti.collect(), key=lambda span: span.start_s)
-        hold, *_, mark = (span for span in spans if span.name == HOLD)
+        _, hold, *_, mark = (span for span in spans if span.name == HOLD)
         work = [span for span in spans if span.name != HOLD and span.duration_s > 0]
         if any(span.start_s < _end(hold) for span in work):
             self._can_hold = False  # it uses a stream that does not wait for ours
