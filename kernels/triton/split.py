@@ -5,6 +5,9 @@ parts, three fall below float32's rounding error. The operands are split once, i
 
 Tensor cores truncate as they accumulate, and that error would grow with K. So each slab is summed
 from zero, smallest products first, and then added to the total with ordinary rounding.
+
+The low part of an element under 2⁻¹¹⁰ can be too small for a bfloat16. It is then made NaN, and a
+tile with a sum that is not finite is done again in plain float32.
 """
 
 # mypy: disable-error-code="no-untyped-def"
@@ -20,6 +23,8 @@ from gemmprof import Param, Problem, kernel
 from gemmprof.toolbox import Params
 
 from ..grid import blocks
+from .matrices import strided
+from .plain import is_finite, store_plain_tile
 from .tile import grouped_order, powers_of_two
 
 RUN = 2048  # elements that one program splits
@@ -27,7 +32,9 @@ LARGEST = tl.constexpr(3.3895313892515355e38)  # bfloat16's
 
 
 @triton.jit
-def split_in_three(source, high, middle, low, columns, pitch, RUN: tl.constexpr):
+def split_in_three(
+    source, high, middle, low, columns, pitch, RUN: tl.constexpr, MARK_LOSS: tl.constexpr = False
+):
     row, column = tl.program_id(0).to(tl.int64), tl.program_id(1) * RUN + tl.arange(0, RUN)
     x = tl.load(source + row * columns + column, column < columns)
     # An infinity or NaN goes whole into `low`, beside a 1 of its sign in `high`. It then meets only
@@ -37,6 +44,8 @@ def split_in_three(source, high, middle, low, columns, pitch, RUN: tl.constexpr)
     first = first.to(tl.bfloat16)
     second = tl.where(finite, x - first.to(tl.float32), 0.0).to(tl.bfloat16)
     third = x - first.to(tl.float32) - second.to(tl.float32)
+    if MARK_LOSS:
+        third = tl.where(third.to(tl.bfloat16).to(tl.float32) == third, third, float("nan"))
     place = row * pitch + column
     tl.store(high + place, first, column < columns)
     tl.store(middle + place, second, column < columns)
@@ -45,8 +54,10 @@ def split_in_three(source, high, middle, low, columns, pitch, RUN: tl.constexpr)
 
 @triton.jit
 def matmul_split(
-    a0, a1, a2, b0, b1, b2, c, M, N, K, BM: tl.constexpr, BN: tl.constexpr, BK: tl.constexpr
-):
+    a0, a1, a2, b0, b1, b2, c, M, N, K, BM: tl.constexpr, BN: tl.constexpr, BK: tl.constexpr,
+    plain=None,
+):  # fmt: skip
+    """`plain` is A, B and C as `Strided`."""
     i, j = grouped_order(tl.program_id(0), tl.cdiv(M, BM), tl.cdiv(N, BN), 8)
     top, left = i * BM, j * BN
     total = tl.zeros((BM, BN), tl.float32)
@@ -59,18 +70,22 @@ def matmul_split(
         slab = tl.dot(a_middle, b_high, slab)
         slab = tl.dot(a_high, b_middle, slab)
         total += tl.dot(a_high, b_high, slab)
-    rows, columns = top + tl.arange(0, BM), left + tl.arange(0, BN)
-    c += rows.to(tl.int64)[:, None] * N + columns[None, :]
-    tl.store(c, total, (rows < M)[:, None] & (columns < N)[None, :])
+    if plain is None or is_finite(total):
+        rows, columns = top + tl.arange(0, BM), left + tl.arange(0, BN)
+        places = c + rows.to(tl.int64)[:, None] * N + columns[None, :]
+        tl.store(places, total, (rows < M)[:, None] & (columns < N)[None, :])
+    else:
+        store_plain_tile(plain[0], plain[1], plain[2], M, N, K, top, left, BM, BN)
 
 
-def parts(matrix: Any, block: list[int]) -> list[Any]:
+def parts(matrix: Any, block: list[int], mark_loss: bool = False) -> list[Any]:
     """Descriptors of the matrix's three parts, whose rows are padded to whole 128-byte units."""
     rows, columns = matrix.shape
     pitch = blocks(columns, 64) * 64
     bfloat16 = getattr(sys.modules.get("torch"), "bfloat16", "bfloat16")  # `dump` needs no torch
     planes = [matrix.new_empty((rows, pitch), dtype=bfloat16) for _ in range(3)]
-    split_in_three[rows, blocks(columns, RUN)](matrix, *planes, columns, pitch, RUN, num_warps=8)
+    grid = (rows, blocks(columns, RUN))
+    split_in_three[grid](matrix, *planes, columns, pitch, RUN, mark_loss, num_warps=8)
     return [TensorDescriptor(plane, [rows, columns], [pitch, 1], block) for plane in planes]
 
 
@@ -99,6 +114,7 @@ def triton_split(A: Any, B: Any, C: Any, **sizes: int) -> None:
     (M, K), N = A.shape, B.shape[1]
     BM, BN, BK = (sizes[f"block_size_{axis}"] for axis in "mnk")
     matmul_split[(blocks(M, BM) * blocks(N, BN),)](
-        *parts(A, [BM, BK]), *parts(B, [BK, BN]), C, M, N, K, BM, BN, BK,
+        *parts(A, [BM, BK], True), *parts(B, [BK, BN], True), C, M, N, K, BM, BN, BK,
+        (strided(A), strided(B), strided(C)),
         num_warps=8 if BM > 64 else 4, num_stages=sizes["stages"],
     )  # fmt: skip

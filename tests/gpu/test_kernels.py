@@ -129,9 +129,8 @@ def test_hard_inputs(kernel, dtype, most, hard_inputs):
     scales = np.exp2(np.arange(1024, dtype="float32") % 64 - 32)
     cases["scales that undo each other"] = A * scales, B / scales[:, None]
     cases["tiny rows and huge columns"] = A * np.float32(2**-90), B * np.float32(2**100)
-    if kernel != "triton_split":  # its parts hold values down to 2⁻¹¹⁰
-        cases["near the smallest"] = A * np.float32(2**-111), B * np.float32(2**100)
-        cases["subnormal"] = A * np.float32(2**100), B * np.float32(2**-135)
+    cases["near the smallest"] = A * np.float32(2**-111), B * np.float32(2**100)
+    cases["subnormal"] = A * np.float32(2**100), B * np.float32(2**-135)
     cases["near the largest"] = np.sign(A) * np.float32(3.4025e38), B * np.float32(2**-30)
     for name, operands in cases.items():
         A, B = (one.astype(dtype) * (1 + np.finfo(dtype).eps * 777) for one in operands)
