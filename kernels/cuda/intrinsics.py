@@ -14,6 +14,7 @@ from numba.cuda.extending import intrinsic
 
 I32 = ir.IntType(32)
 COLUMN_STRIDE = 32  # a warp is 4 by 8 lanes, and a lane owns a run of 4 in every 32 columns
+LOW_TILE = 2  # rows of a thread; it then waits for memory, and has time for a more accurate sum
 
 
 @intrinsic
@@ -89,11 +90,12 @@ class TileOps(NamedTuple):
 
 
 def tile_ops(
-    tm: int, tn: int, depth: int, lda: int, ldb: int, flipped: bool, aligned: bool
+    tm: int, tn: int, depth: int, lda: int, ldb: int, flipped: bool, aligned: bool, step: int = 1
 ) -> TileOps:
     """The unrolled operations on a thread's `tm` by `tn` accumulators.
 
-    A is read in runs of four along k, or if it is stored `flipped`, along its rows.
+    A is read in runs of four along k, or if it is stored `flipped`, along its rows. The four
+    columns of a run of B are `step` apart in C.
     """
     row_of = [i // 4 * 16 + i % 4 if flipped else 4 * i for i in range(tm)]
 
@@ -106,7 +108,9 @@ def tile_ops(
                 return _load4(builder, builder.gep(base, [I32(offset)]))
 
             cells = _cells(builder, args[0], tm * tn)
-            totals = [builder.load(cell) for cell in cells]
+            before = [builder.load(cell) for cell in cells]
+            from_zero = tm <= LOW_TILE
+            totals = [value.type(0) if from_zero else value for value in before]
             for k in range(depth):
                 if flipped:
                     column = [x for row in row_of[::4] for x in run(args[1], k * lda + row)]
@@ -118,8 +122,8 @@ def tile_ops(
                 for i, j in _serpentine(tm, tn):
                     cell = i * tn + j
                     totals[cell] = _fma(builder, column[i], runs[j // 4][j % 4], totals[cell])
-            for total, cell in zip(totals, cells, strict=True):
-                builder.store(total, cell)
+            for old, total, cell in zip(before, totals, cells, strict=True):
+                builder.store(builder.fadd(old, total) if from_zero else total, cell)
 
         return types.none(sums, a, b), emit
 
@@ -150,7 +154,7 @@ def tile_ops(
         def emit(context: Any, builder: Any, signature: Any, args: Any) -> None:
             cells, width = _cells(builder, args[0], tm * tn), 4 if aligned else 1
             for i, j in product(range(tm), range(0, tn, width)):
-                row, column = row_of[i], j // 4 * COLUMN_STRIDE + j % 4
+                row, column = row_of[i], j // 4 * COLUMN_STRIDE + j % 4 * step
                 inside = builder.and_(
                     builder.icmp_signed(">", args[3], I32(row)),
                     builder.icmp_signed(">", args[4], I32(column)),

@@ -55,7 +55,10 @@ def build(
     copy_a, copy_b = (copier(n * real().itemsize, asynchronous) for n in (a_run, run))
     commit = instruction("cp.async.commit_group;", asynchronous)
     wait = instruction(f"cp.async.wait_group {stages - 2};", asynchronous)
-    multiply, share, collect, write = tile_ops(tm, tn, depth, lda, bn, flipped, aligned)
+    # Where stores are single elements, neighbouring lanes should have neighbouring columns. So B is
+    # shuffled on its way in, and a lane's run of four holds every eighth column.
+    step = 1 if aligned else 8
+    multiply, share, collect, write = tile_ops(tm, tn, depth, lda, bn, flipped, aligned, step)
 
     @cuda.jit(device=True, inline="always")
     def fetch(slab: Any, a: Any, b: Any, t: int, K: int, N: int, live: Any) -> None:
@@ -68,7 +71,8 @@ def build(
             if a_rows <= bm or i < bm:
                 copy_a(at(to, r * a_rows * i_step), at(source, int64(K) * (r * a_rows)), inside)
         k, j = int32(t // (b_span // run)), int32(t % (b_span // run) * run)
-        to, source = at(slab, int32(b_start + k * bn + j)), at(b, int64(k) * N + j)
+        place = j if aligned else j // 32 * 32 + j % 8 * 4 + j % 32 // 8
+        to, source = at(slab, int32(b_start + k * bn + place)), at(b, int64(k) * N + j)
         for r in range(bk // b_rows):
             for c in range(bn // b_span):
                 inside = (k < int32(deep - r * b_rows)) & (j < int32(columns - c * b_span))
@@ -89,9 +93,10 @@ def build(
         part, warp, lane = t // group, t % group // 32, t % 32
         row = warp // across * 4 * tm + (lane // 16 * 2 + lane % 2) * lane_rows
         # Skewed, so that the warps of one column are on different schedulers, like those of a row.
-        column = (warp + warp // across) % across * 8 * tn + lane // 2 % 8 * 4
+        strip, mine = (warp + warp // across) % across * 8 * tn, lane // 2 % 8
+        column = strip + mine * (4 if aligned else 1)
         a_mine = at(tiles, int32(row * i_step + part * depth * k_step))
-        b_mine = at(tiles, int32(b_start + part * depth * bn + column))
+        b_mine = at(tiles, int32(b_start + part * depth * bn + strip + mine * 4))
 
         a, b = at(pointer(A), int64(top) * K + span[0]), at(pointer(B), int64(span[0]) * N + left)
         rows, deep, columns = int32(M - top), int32(span[1]), int32(N - left)
