@@ -12,7 +12,7 @@ from ..core.reference import SOURCE_SUFFIXES, names_code, refer_all, split_file
 from ..core.run import Run, Runs
 from ..core.settings import Settings
 from ..core.storage import check_output
-from ..readers import imported, read_runs
+from ..readers.any_file import imported, read_runs
 from ..readers.hints import Hints, pairs_in
 from ..readers.ncu_metrics import imported_runs
 from ..readers.problems import dtype_named, has_no_product

@@ -92,7 +92,7 @@ _OTHER_UNITS = {"cycles", "ticks", "clocks", "hours", "ps"}
 _SPREAD_OR_RATIO = re.compile(
     r" ?(?:±|\+/?-) ?[\d.,]+(?:e-?\d+)?(?: ?%)?| ?\([\d.,]+ ?[x\u00d7%]\)$", re.IGNORECASE
 )
-_WITH_UNIT = re.compile(r"(.{0,60}\d)\s*([^\W\d][\w/ ]{0,20})")
+_WITH_UNIT = re.compile(r"(.{0,60}\d)\s*([^\W\d][\w/ ]{0,20}?)(?: ?\(\d[\d.,]*\))?")
 _PER_SECOND = r"(?:[ _]?(?:/|per)[ _]?s(?:ec(?:ond)?)?|_s(?:ec)?)"
 _SPEED = re.compile(
     rf"(?<![a-z])(?:([kmgtp]?)flop(?:s?{_PER_SECOND}|p?s)|([gt])op(?:s?{_PER_SECOND}|s))(?![a-z])"

@@ -62,6 +62,7 @@ def said(result):
         ("time", "105.2 ms +/- 300 us"),
         ("time", "105.2 ± 0.4 ms"),
         ("time_ms", "105.2 (4.0x)"),
+        ("time", "105.2 ms (135)"),
     ],
 )
 def test_the_time_and_its_unit(titles, cells):

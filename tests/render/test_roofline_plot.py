@@ -100,3 +100,13 @@ def test_spread_labels_keep_their_order_and_gap(wanted):
     heights = spread(sorted(wanted, reverse=True), 10, 100)
     assert len(heights) == len(wanted) and heights[0] <= 100
     assert all(a - b >= 10 - 1e-9 for a, b in itertools.pairwise(heights))
+
+
+def test_many_points_keep_cold_and_warm_runs_apart(make_run):
+    runs = [
+        make_run("k", 64 * n, ceilings=CPU, settings=settings)
+        for n in range(1, 9)
+        for settings in ({}, {"cold": True})
+    ]
+    names = {text.get_text() for text in draw_roofline(roofline(runs)).texts}
+    assert {"k (modelled bytes)", "k (cold) (modelled bytes)"} <= names

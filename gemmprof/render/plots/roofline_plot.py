@@ -11,6 +11,7 @@ from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 
 from ...analysis.roofline import Point, Roofline
+from ...analysis.variants import Variants
 from ...core import units
 from ...core.machine import Ceilings
 from ..text.machine_text import bound_in_words, roof_title
@@ -35,7 +36,7 @@ WIDE, NARROW = (490, 250), (266, 220)  # the width of a panel with its labels, a
 EDGE, LEFT, BELOW = 6, 52, 40  # margins: of the figure, and of a panel's axes
 TITLE, HEADING = 11, 9.5  # sizes of text
 SYMBOL, ROW_GAP = 24, 3  # in the legend
-MOST_NAMED = 12  # beyond this, points are coloured and named by kernel alone
+MOST_NAMED = 12  # beyond this, points are coloured and named by kernel and setting alone
 MOST_IN_LEGEND, LONGEST_NAME = 30, 300
 
 
@@ -124,8 +125,10 @@ def _marks_and_keys(result: Roofline) -> tuple[list[Mark], list[Key]]:
     """Points of one name share a colour. Where colours must repeat, the names are numbered."""
     is_crowded = len(result.points) > MOST_NAMED
     groups: dict[str, list[Point]] = {}
+    series = Variants([result.runs[point.run] for point in result.points]).series
     for point in result.points:
-        groups.setdefault(point.kernel if is_crowded else point.label, []).append(point)
+        name = series(result.runs[point.run]) if is_crowded else point.label
+        groups.setdefault(name, []).append(point)
     marks, keys = [], []
     for index, (name, members) in enumerate(groups.items()):
         colour, tag = (
