@@ -59,7 +59,17 @@ def training_shapes():
             return shape._replace(N=shape.N | 1, K=shape.K | 1)
         return shape._replace(N=(shape.N + 8) // 16 * 16, K=(shape.K + 8) // 16 * 16)
 
-    return [in_a_class(shape) for shape in shapes]
+    return [in_a_class(shape) for shape in shapes] + thin_shapes()
+
+
+def thin_shapes():
+    """Tall, with rows so short that the copy engine's cost for each one counts."""
+    generator = random.Random(SEED)
+    return [
+        Shape("thin", generator.randrange(30_000, 200_000, 8), N, K, transposed=number % 2 == 1)
+        for number, N in enumerate((16, 24, 24, 40, 16, 56, 72, 32, 120, 200))
+        for K in [8 * round(2 ** generator.uniform(1.5, 5.5))]
+    ]
 
 
 def large_shapes():
