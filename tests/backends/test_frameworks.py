@@ -27,7 +27,7 @@ torch, jax = pytest.mark.needs("torch"), pytest.mark.needs("jax")
         ("Function", {"dtype": "bfloat16"}),
         ("names_no_package", {"layout": "strided"}),
         ("in_bfloat16", {"dtype": "bfloat16"}),
-        ("compiled", {}),
+        pytest.param("compiled", {}, marks=pytest.mark.slow),
         ("says_its_threads", {}),
     ],
 )
@@ -44,6 +44,7 @@ def test_a_narrow_format_on_the_cpu_is_named_and_not_assumed(measure, fixtures):
 
 
 @torch
+@pytest.mark.slow
 def test_torch_by_name_and_as_an_object(measure):
     import torch
 
@@ -57,6 +58,7 @@ def test_torch_by_name_and_as_an_object(measure):
 
 @torch
 @pytest.mark.skipif(not shutil.which("c++"), reason="there is no C++ compiler")
+@pytest.mark.slow
 def test_a_torch_extension(cli, fixtures):
     env = {"TORCH_EXTENSIONS_DIR": os.getcwd(), "CUDA_VISIBLE_DEVICES": ""}
     for name in ("ModelNew", "extension.product"):
@@ -106,6 +108,7 @@ def test_a_jax_result_is_ready_before_the_next_call(measure, backend):
         pytest.param("with_jax.py:says_its_cpus", marks=jax),
     ],
 )
+@pytest.mark.slow
 def test_two_threads_are_two(measure, fixtures, kernel):
     count = cpu.usable() if "jax" in kernel else 2
     expected = len(cpu.allowed()) if "jax" in kernel else 2
@@ -131,7 +134,12 @@ def test_only_a_transfer_changes_a_launchers_stack(line, stack):
 @torch
 @pytest.mark.needs("ptxas")
 @pytest.mark.parametrize(
-    ("name", "kind"), [("turned", "f32.tf32"), ("half_result", "tf32"), ("only_half", "f32.f16")]
+    ("name", "kind"),
+    [
+        ("turned", "f32.tf32"),
+        pytest.param("half_result", "tf32", marks=pytest.mark.slow),
+        pytest.param("only_half", "f32.f16", marks=pytest.mark.slow),
+    ],
 )
 def test_triton_kernels_compile_by_name_with_no_gpu(fixtures, name, kind, monkeypatch):
     monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "")

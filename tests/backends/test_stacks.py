@@ -64,6 +64,7 @@ def test_opencl_device_choice(cli):
 
 
 @opencl
+@pytest.mark.slow
 def test_opencl_roofline():
     result = gemmprof.roofline("opencl_naive", 64, reps=3)
     assert "OpenCL" in result.ceilings.device and result.points[0].source == "modelled"

@@ -43,6 +43,7 @@ def test_the_three_commands(cli, root):
 @pytest.mark.parametrize(
     "page", ["tutorial", pytest.param("tutorial-gpu", marks=pytest.mark.needs("cuda"))]
 )
+@pytest.mark.slow
 def test_the_tutorial(cli, root, page):
     """Its commands run, and each `explain` finds the rule that the text goes on to name."""
     shutil.copytree(root / "examples", "examples")
@@ -118,6 +119,7 @@ def test_completion(cli):
     assert cli(env=env).stdout.split() == ["plain,parallel", "plain,packed"]
 
 
+@pytest.mark.slow
 def test_no_home_no_utf8_one_cpu_and_an_odd_path(cli, root):
     Path("dossier été").mkdir()
     shutil.copy(root / "examples/mine.py", "dossier été/mon noyau.py")

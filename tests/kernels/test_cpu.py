@@ -145,7 +145,7 @@ def test_strassen_on_any_shape(M, N, K, levels):
     check("strassen", M, N, K, "float32", levels=levels)
 
 
-@pytest.mark.parametrize("features", ["+avx,+avx2,+fma", ""])
+@pytest.mark.parametrize("features", ["+avx,+avx2,+fma", pytest.param("", marks=pytest.mark.slow)])
 def test_packed_with_narrower_vectors(features):
     if features and gemmprof.machine(measure=False).machine.cpu.isa not in ("avx2", "avx512"):
         pytest.skip("this CPU has no AVX2")

@@ -100,6 +100,7 @@ def test_stated_flags_leave_the_rest_to_be_found(measure, forms):
     assert run.gflops and "--layout F+strided" in run.convention.flags
 
 
+@pytest.mark.slow
 def test_advice_follows_the_layout_and_sees_into_a_gufunc(forms):
     kernel, quick = f"{forms}/arguments.py:generalised", {"reps": 2, "baseline": False}
     for layout, order in (("C", "`i`, `k`, `j`"), ("F", "`j`, `k`, `i`")):
@@ -263,6 +264,7 @@ def test_numpy_itself(measure, kernel):
     assert run.gflops and run.params == {}
 
 
+@pytest.mark.slow
 def test_every_command_takes_a_discovered_kernel(forms):
     kernel, quick = f"{forms}/conventions.py:takes_transposed", {"reps": 2, "threads": 1}
     found = gemmprof.explain(kernel, 96, **quick)

@@ -169,6 +169,7 @@ def every_cpu_taken():
 
 @pytest.mark.skipif(not os.path.exists("/proc/self/schedstat"), reason="no waits are counted")
 @pytest.mark.skipif(cpu.usable() not in range(2, 9), reason="it takes every CPU, and needs two")
+@pytest.mark.slow
 def test_a_busy_machine_is_named(every_cpu_taken, monkeypatch):
     monkeypatch.setenv("GEMMPROF_CACHE_DIR", "cache")
     run = gemmprof.perf("parallel", 256, counters="none", budget=0.5)

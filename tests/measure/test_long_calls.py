@@ -48,7 +48,7 @@ def interpreted(A, B, C):
 """
 
 
-@pytest.mark.parametrize("name", ["compiled", "interpreted"])
+@pytest.mark.parametrize("name", ["compiled", pytest.param("interpreted", marks=pytest.mark.slow)])
 def test_explain_makes_four_calls(name):
     Path("slow.py").write_text(SLOW)
     found = gemmprof.explain(f"slow.py:{name}", 256, threads=1, cache="L1=32K:8,L2=1M:16")

@@ -13,7 +13,7 @@ def no_gpu(monkeypatch):
     monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "")
 
 
-@pytest.mark.parametrize("name", ["dynamic", "solve"])
+@pytest.mark.parametrize("name", ["dynamic", pytest.param("solve", marks=pytest.mark.slow)])
 def test_occupancy_has_the_files_own_launch(fixtures, name):
     kernel = f"{fixtures}/native/launched.cu:{name}"
     found = gemmprof.occupancy(kernel, N=100, M=40, params={"TILE": 8})

@@ -89,6 +89,7 @@ def test_a_replay_has_the_calls_values_and_the_current_source(copied):
 
 
 @together
+@pytest.mark.slow
 def test_other_commands_take_a_recorded_call(copied):
     quick = {"reps": 3, "counters": "none"}
     runs = gemmprof.compare("capture:1", "numpy", **quick).runs

@@ -1,10 +1,12 @@
 import nbclient
 import nbformat
+import pytest
 
 import gemmprof
 import gemmprof.api  # gives results their views, as any command would
 
 
+@pytest.mark.slow
 def test_the_example_notebook_runs(root):
     notebook = nbformat.read(root / "examples/tour.ipynb", 4)
     nbclient.execute(notebook, timeout=200)

@@ -48,7 +48,7 @@ def test_stated_limits_are_kept(check):
     ("kernel", "values"),
     [
         ("flushes_small_results", "tiny"),
-        ("scales_by_its_rows", "zeros"),
+        pytest.param("scales_by_its_rows", "zeros", marks=pytest.mark.slow),
         ("skips_when_filled", "filled-c"),
     ],
 )
@@ -208,7 +208,15 @@ def test_a_kernel_that_is_wrong_on_one_thread_only_fails():
     assert [(failure.kind, failure.threads) for failure in result.failures] == [("wrong", 1)]
 
 
-@pytest.mark.parametrize("kernel", ["tiled2", "parallel", "packed", "add_parallel"])
+@pytest.mark.parametrize(
+    "kernel",
+    [
+        pytest.param("tiled2", marks=pytest.mark.slow),
+        pytest.param("parallel", marks=pytest.mark.slow),
+        "packed",
+        "add_parallel",
+    ],
+)
 def test_the_ladder_passes(kernel):
     assert_matmul(kernel, budget=2)
 
@@ -251,7 +259,7 @@ def f(A, B, n_workers):
     [
         ("fork", "np.dot", "", "It calls BLAS"),
         ("fork", "np.einsum", "'ik,kj->ij', ", None),
-        ("spawn", "np.dot", "", "is not known"),
+        pytest.param("spawn", "np.dot", "", "is not known", marks=pytest.mark.slow),
     ],
 )
 def test_a_library_is_looked_for_in_a_pool_of_processes(method, product, first, words):
