@@ -6,7 +6,7 @@ from ..core import units
 from ..core.errors import InputError
 from ..core.run import FAILED, Run
 from .compare import Comparison, Comparisons, Failure, compare, differences
-from .pairing import as_points, has_failed, is_timed, pairs
+from .pairing import Pair, as_points, has_failed, is_timed, pairs
 
 WORDS = {"timeout": "timed out", "less-accurate": "less accurate than the baseline"}
 
@@ -58,6 +58,8 @@ def add_stored(
                 "The two share no point, so each problem's fastest runs are compared. That leaves "
                 f"out {units.plural(left, 'point')} of {title}."
             )
+    if differing := _differing_params(matched):
+        result.warnings.append(f"Runs that differ in {', '.join(differing[:10])} are compared.")
     several = any(len({run.threads for run in one if run.threads}) > 1 for one in runs)
 
     def name(run: Run, side: int) -> str:
@@ -86,6 +88,18 @@ def add_stored(
             result.warnings.append(f"There is no baseline: {_why_untimed(old, name(old, 0))}")
     if added := sum(1 for old, new in matched if new and is_timed(new) and not old):
         result.warnings.append(f"{titles[1]} has {units.plural(added, 'new point')}, not compared.")
+
+
+def _differing_params(matched: Sequence[Pair]) -> list[str]:
+    """Between runs of one kernel that both have times."""
+    names = {
+        name
+        for old, new in matched
+        if old and new and old.kernel == new.kernel and is_timed(old) and is_timed(new)
+        for name in old.params | new.params
+        if old.params.get(name) != new.params.get(name)
+    }
+    return sorted(names)
 
 
 def conclude(result: Comparisons, limit: float | None) -> None:

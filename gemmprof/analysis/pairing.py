@@ -73,7 +73,13 @@ def pairs(old: Sequence[Run], new: Sequence[Run]) -> list[Pair]:
         return [(old[0], new[0])]
     partners: dict[int, Run] = {}
     taken: set[int] = set()
-    for key in KEYS:
+    labels = _labels_of_a_set(old, new)
+
+    def unlabelled(run: Run) -> Hashable:
+        params = {name: value for name, value in run.params.items() if name not in labels}
+        return _point(replace(run, params=params), folder=False)
+
+    for key in (*KEYS[:-1], *[unlabelled] * bool(labels), KEYS[-1]):
         after = grouped(new, key)
         for name, (one, *others) in grouped(old, key).items():
             is_clear = not others and len(after.get(name, ())) == 1
@@ -84,6 +90,15 @@ def pairs(old: Sequence[Run], new: Sequence[Run]) -> list[Pair]:
         return _best_of_each_problem(old, new)
     found: list[Pair] = [(run, partners.get(id(run))) for run in old]
     return found + [(None, run) for run in new if id(run) not in taken]
+
+
+def _labels_of_a_set(old: Sequence[Run], new: Sequence[Run]) -> set[str]:
+    """Parameters such as a commit, which have one value in each set and so tell no points apart."""
+    names = {name for run in (*old, *new) for name in run.params}
+    values = {
+        name: [{str(run.params.get(name)) for run in runs} for runs in (old, new)] for name in names
+    }
+    return {name for name, (a, b) in values.items() if len(a) == len(b) == 1 and a != b}
 
 
 def _best_of_each_problem(old: Sequence[Run], new: Sequence[Run]) -> list[Pair]:

@@ -59,7 +59,7 @@ def roofline(runs: Sequence[Run], warnings: Sequence[str] = ()) -> Roofline:
         key = (run.ceilings.device, run.ceilings.dtype, run.ceilings.threads)
         roofs[key] = roofs.get(key, run.ceilings).raised_to(run.ceilings)
         placed.append((number, key))
-        if run.imported_from and run.gflops > ABOVE_THE_PEAK * run.ceilings.compute_gflops:
+        if is_above_the_peak(run):
             notes.append(
                 f"{names[number]} is faster than the {run.ceilings.dtype} peak allows. Check "
                 "--N and --dtype, and that it ran on this kind of device."
@@ -89,13 +89,19 @@ def roofline(runs: Sequence[Run], warnings: Sequence[str] = ()) -> Roofline:
     )
 
 
+def is_above_the_peak(run: Run) -> bool:
+    """Another tool's run, which these ceilings then do not describe."""
+    most = ABOVE_THE_PEAK * run.ceilings.compute_gflops if run.ceilings else None
+    return bool(run.imported_from and most and run.gflops and run.gflops > most)
+
+
 def _why_left_out(run: Run) -> str:
     if run.gflops and run.machine.gpu:
         return f"no roof is known for {run.machine.gpu.name} in its number format."
     if run.gflops and run.problem and run.problem.format.result:
         return f"the roof in {run.problem.dtype} is measured on NVIDIA's GPUs only."
     if run.gflops:
-        return "the file does not say which GPU it ran on."
+        return "its GPU is not known. Name it with --gpu, or its column with --columns gpu=COLUMN."
     if run.time and run.problem:
         return "its operations are unknown; give --flops."
     if run.time:

@@ -8,6 +8,7 @@ from typing import Any, Unpack
 
 from .. import backends
 from ..analysis.outcomes import tally
+from ..analysis.roofline import is_above_the_peak
 from ..analysis.timeline import summarise
 from ..analysis.verdicts import choose_chapters, flags, verdicts
 from ..core.errors import GemmprofError, InputError, KernelError, failure_status, unknown
@@ -167,6 +168,14 @@ def _chapters_of(source: Any, runs: list[Run], warnings: list[str]) -> list[Chap
     chapters = choose_chapters(runs)
     for chapter in chapters:
         chapter.run = with_ceilings(chapter.run, warnings)
+    if too_fast := next((one.run for one in chapters if is_above_the_peak(one.run)), None):
+        warnings.append(
+            f"{too_fast.imported_from} gets no limits, since {too_fast.kernel} is faster than the "
+            "peak that is assumed for it. Check --N and --dtype; if it ran on a GPU, give the "
+            "table a column `gpu` with its name."
+        )
+        for chapter in chapters:
+            chapter.run = replace(chapter.run, ceilings=None)
     return chapters
 
 

@@ -23,8 +23,8 @@ _ENDS = re.compile(r"ret[qlnf]?|reta[ab]|ud2|brk|hlt")
 _THROUGH_A_POINTER = re.compile(r"\*|%?(?:[re][a-z]{2}|r\d+)$|[qd]word |\[", re.I)
 
 _ARITHMETIC = re.compile(
-    r"(?P<fma>vfn?m(?:add|sub)|vdpbf16|vpdp|tdp"  # x86
-    r"|b?fn?m(?:l[as]|add?|sub|sb|op[as])|(?:bf|f|s|u|us)(?:dot|mmla))"  # AArch64
+    r"(?P<fma>vfn?m(?:add|sub)|vdpbf16|vpdp|v?pmadd|tdp"  # x86
+    r"|b?fn?m(?:l[as]|add?|sub|sb|op[as])|[su]ml[as]l|(?:bf|f|s|u|us)(?:dot|mmla))"  # AArch64
     r"|(?P<float>v?(?:add|sub|mul|div)[ps][sdh]$|f(?:add|sub|mul|div))"
     r"|(?P<convert>v?cvt(?:[ps][sh]2[ps]d|[ps][dh]2[ps]s|ps2ph)|fcvt[ln]?2?\b)"
     r"|(?P<call>call|blr?$)"

@@ -17,6 +17,7 @@ from .statuses import TRUTHS, status_in
 from .titles import Unit, split_figure, unit_named
 
 LARGEST = 1e30  # beyond it, and below its inverse, a speed or a time would overflow
+_MINUS_ONE = re.compile(r"-1(?:[.,]0+)?").fullmatch  # like 0, what scripts write for no result
 # How gemmprof's own tables end a counter's source.
 _COUNTER_NOTES = re.compile(
     r"(?:, (\w{1,20}) only)?(?:, scaled from (\d\.?\d{0,20}(?:e-\d\d)?))?(?:, in (.{1,40}))?$"
@@ -73,7 +74,7 @@ class Cells:
             )
         if said and said.kind != kind:
             raise self.wrong(f"{said.name} is not a unit of {kind}")
-        return self.number(kind, text=text), said or unit
+        return 0 if _MINUS_ONE(text) else self.number(kind, text=text), said or unit
 
     def _unit_in_its_column(self, kind: str) -> Unit | None:
         text = self.text("unit")

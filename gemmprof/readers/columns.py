@@ -11,7 +11,7 @@ from .hints import UNITS, Hints
 from .numbers import ABSENT, Numbers
 from .perf_events import split_event
 from .problems import dtype_named, op_named, sizes_in
-from .statuses import KEPT_KINDS, is_about_failure, kind_of_column
+from .statuses import KEPT_KINDS, is_about_failure, kind_of_column, may_be_verdicts
 from .table import Table, key
 from .titles import (
     OWN_TITLES,
@@ -33,6 +33,7 @@ NOTE = "gemmprof.assumed"  # the column in which another reader says how it foun
 PREFERRED = ("median", None, "mean", "min", "total")  # among several columns of times
 _SUREST_KERNEL_TITLES = ROLES["kernel"][:7]
 _OTHER_FORMAT = re.compile(r"(?i)int|long|short|complex|fp\d|float")
+_GPU_BRAND = re.compile(r"(?i)nvidia|geforce|tesla|quadro|[rg]tx|radeon|\b[abhv][12]00\b")
 _BARE_UNITS = ("s", "ms", "us", "ns")  # beside a column of times, these name parameters
 _FRACTION = re.compile(r"-?(\d*[.,]\d+)(?:e[-+]?\d+)?", re.IGNORECASE)
 _MAY_BE_GROUPED = re.compile(r"[1-9]\d{0,2}[.,]\d{3}")
@@ -203,6 +204,8 @@ def _can_be(role: str, title: str, table: Table, index: int) -> bool:
     are_numbers = all(numbers.lenient(cell) is not None for cell in cells)
     if role == "kernel":
         return not are_numbers or key(title) in _SUREST_KERNEL_TITLES
+    if role == "gpu" and key(title) != "gpu":
+        return bool(cells) and all(map(_GPU_BRAND.search, cells))
     if role == "error":
         return not (cells and are_numbers)
     if role in ("M", "K", "batch", "threads", "reps") and key(title) != key(role) and cells:
@@ -245,6 +248,11 @@ def _take_figure(found: Columns, free: dict[int, str], kind: str, name: str, hin
             raise InputError(
                 f"{name} has several columns named {free[best]}.",
                 f"Put each one's kernel in its title, as in 'tiled {free[best]}'.",
+            )
+        if kind == "time" and (others := [free[n] for n in own if n not in plain]):
+            found.notes.append(
+                f"The time is the column {free[best]}, not {' or '.join(others[:5])}; "
+                f"{flag('time', others[0])} gives another."
             )
         found.roles[kind] = best
         del free[best]
@@ -289,6 +297,11 @@ def _take_other(found: Columns, index: int, title: str, table: Table) -> None:
             found.notes.append(
                 f"The column {title} is taken for a parameter, so few rows are repeats. If it was "
                 f"measured, give {flag('ignore', title)}."
+            )
+        if may_be_verdicts(title, cells):
+            found.notes.append(
+                f"The column {title} is taken for a parameter. If it says whether a row is right, "
+                f"give {flag('verified', title)}."
             )
     plain = title.removeprefix(PARAM)
     block = re.fullmatch(r"blocksize([mnk])", key(plain))

@@ -9,7 +9,7 @@ from .hints import Hints
 from .records import Record, table_of
 from .statuses import KEPT_KINDS, kind_of_column, outcome_of
 from .sweep_table import parts_named, runs_of_table
-from .titles import SIZES, role_of
+from .titles import SIZES, figure_of, role_of
 
 _SHARED_ROLES = {*SIZES, "shape", "batch", "dtype", "op", "unit", "threads", "gpu"}
 
@@ -29,8 +29,18 @@ def read_json_rows(data: Any, name: str, hints: Hints) -> list[Run] | None:
         rows = [*map(_flattened, data)] if _are_rows(data) else []
     if not rows:
         return None
-    records = [Record(number, row) for number, row in enumerate(rows, 1)]
+    records = [Record(number, row) for number, one in enumerate(rows, 1) for row in _samples(one)]
     return runs_of_table(table_of(records, name, "row"), name, hints)
+
+
+def _samples(row: dict[str, Any]) -> list[dict[str, Any]]:
+    """A row whose only time is a list gives a row for each of its values."""
+    if not (lists := [title for title, value in row.items() if isinstance(value, list) and value]):
+        return [row]
+    times = [title for title in row if (figure := figure_of(title)) and figure.kind == "time"]
+    if len(times) != 1 or times[0] not in lists:
+        return [{title: value for title, value in row.items() if title not in {*times} & {*lists}}]
+    return [row | {times[0]: value} for value in row[times[0]]]
 
 
 def _flattened(row: dict[str, Any]) -> dict[str, Any]:

@@ -97,7 +97,7 @@ def _repeat_leading_cells(table: Table, name: str) -> None:
     lines = []
     for line, row in table.rows:
         blanks = len(list(takewhile(lambda cell: not cell, row)))
-        if 0 < blanks < min(width, len(above)):
+        if any(above[:blanks]) and blanks < min(width, len(above)):
             row[:blanks] = above[:blanks]
             lines.append(line)
         above = row

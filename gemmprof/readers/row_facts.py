@@ -53,6 +53,11 @@ def facts_of(cells: Cells, given: dict[str, Any], notes: list[str]) -> dict[str,
     return vars(run) | {name: value for name, value in known.items() if value is not None}
 
 
+def says_it_failed(cells: Cells) -> bool:
+    outcomes = (outcome_of(cells.row[n], kind) for n, kind in cells.columns.verdicts.items())
+    return any(one and one.status != "ok" for one in outcomes)
+
+
 def _add_outcome(run: RowRun, cells: Cells) -> None:
     """One column that says the row failed outweighs all that say it passed."""
     outcomes = []

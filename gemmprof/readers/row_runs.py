@@ -39,7 +39,8 @@ def runs_of(
         return reader.runs(table)
     except InputError as error:
         row = reader.cells.row[:100]
-        if sum(bool(role_of(cell) or figure_of(cell)) for cell in row if cell[:1].isalpha()) > 2:
+        titles = sum(bool(role_of(cell) or figure_of(cell)) for cell in row if cell[:1].isalpha())
+        if titles > 2 and not row[0][:1].isdigit():
             raise _another_table(name, reader.cells.line) from error
         raise
 
@@ -142,6 +143,8 @@ class _Reader:
                 continue
             elif len(row) == width:
                 kept.append(entry)
+            elif len(row) > width and status_in(row[width - 1]):  # a message, with no quotes
+                kept.append((line, [*row[: width - 1], ", ".join(filter(None, row[width - 1 :]))]))
             elif any(row[width:]) or (len(row) <= needed and not any(map(status_in, row[1:]))):
                 self.cells.line, self.cells.row = line, row
                 raise self.cells.wrong(
@@ -165,6 +168,8 @@ class _Reader:
             self.notes.append(FROM_SPEEDS)
             return
         for cells.line, cells.row in rows:
+            if row_facts.says_it_failed(cells):
+                continue
             time, unit = cells.figure("time")
             if time and not unit:
                 self._check_title_has_no_unit()

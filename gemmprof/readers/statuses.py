@@ -33,6 +33,15 @@ _VERDICT_TITLE = re.compile(
     r"correct\w*|valid\w*|verif\w*|check(?:s|ed)?|ok|pass(?:ed|es)?|result|allclose|match\w*|"
     r"success\w*|status|disposition|outcome|accura\w*"
 )
+# These are verdicts only at the end of a title: `equal_nan` and `tol` are settings.
+_VERDICT_ENDING = re.compile(
+    r"(?:.* )?(?:(?:is)?close|equals?|identical|agrees?|sane|sanity|work(?:s|ed)|"
+    r"(?:within|in|under) ?(?:[ar]?tol|tolerance|eps|epsilon|threshold))"
+)
+_SWITCH_WORD = re.compile(
+    r"use[sd]?|with|enabled?|skip|allow|trans\w*|t[ab]|[ab]|bias|fused?|cold|warm\w*|pin\w*|fast\w*|"
+    r"parallel|simd|avx\w*|unroll\w*|prefetch\w*|pack\w*|pad\w*|swizzl\w*|async|persistent|\w*major"
+)
 _FAULT_TITLE = re.compile(r"fail(?:ed|s|ures?)?|wrong|incorrect|mismatch(?:es|ed)?|invalid|nans?")
 _SETTING_WORDS = {"limit", "threshold", "allowed", "tol", "tolerance", "on", "equal", "check"}
 # These match the words of a title, joined. A flag's kind is the status that it stands for.
@@ -194,8 +203,24 @@ def kind_of_column(title: str, cells: set[str]) -> str | None:
     return _kind_of_verdicts(said, filled) if 0 < len(filled) <= 10_000 else None
 
 
+def may_be_verdicts(title: str, cells: set[str]) -> bool:
+    """It says true or false in words, and its title is neither a known verdict nor a switch."""
+    truths = {None if cell[0].isdigit() else TRUTHS.get(cell.lower()) for cell in cells}
+    is_switch = any(map(_SWITCH_WORD.fullmatch, words(title))) or "off" in map(str.lower, cells)
+    return False in truths and None not in truths and not is_switch
+
+
+def subject_of(title: str) -> set[str]:
+    """The words of a verdict's title that may say whose it is."""
+    plain = _VERDICT_TITLE, _VERDICT_ENDING, _FAULT_TITLE, _DEVIATION_WORD
+    said = {word for word in words(title) if not any(one.fullmatch(word) for one in plain)}
+    return said - {"is", "results", "output", "within", "tol", "tolerance"}
+
+
 def _kind_of_verdicts(said: list[str], filled: list[str]) -> str | None:
     worded = [cell for cell in filled if cell.lower() not in TRUTHS and not cell[0].isdigit()]
+    if _VERDICT_ENDING.fullmatch(" ".join(said)):
+        said = [*said, "ok"]
     if any(map(_VERDICT_TITLE.fullmatch, said)):
         are_truths = all(cell.lower() in TRUTHS for cell in filled)
         is_switch = {"bounds", "skip", "enable", "use", "two", "single", "multi"} & set(said)

@@ -38,6 +38,7 @@ OWN_TITLES = (*LEADING, *_OWN, "median_s", "gflops", "reps")
 # The keys of the titles that people give each role, from the likeliest down.
 ROLES = {role: names.split() for role, names in _NAMES.items()}
 ROLES |= {name: [key(name)] for name in _OWN}
+ROLES["gpu"] += ["gpuname", "device", "devicename"]
 ROLE_OF = {name: role for role, names in ROLES.items() for name in names}
 _ORDER = re.compile(r"(?<![a-z])[mnk](?:[ x\u00d7*,_/-]{0,3}[mnk]){1,2}(?![a-z])")
 
@@ -235,7 +236,8 @@ def _as_written(label: list[str], title: str) -> str:
 _OUTCOME_WORDS = re.compile(
     r"std\w*|sd|variance|cv|iqr|\w*err|errors?|diff|residual|speedup|efficiency|pct|percent\w*|"
     r"checksum|bandwidth|bw|throughput|intensity|utili[sz]ation|power|watts|energy|temp|"
-    r"temperature|mhz|timestamp|datetime|date|mismatch\w*|vs|relative|miss|misses|hit|hits"
+    r"temperature|mhz|timestamp|datetime|date|mismatch\w*|vs|relative|miss|misses|hit|hits|"
+    r"cycles|ticks"
 )
 _NUMBERING = re.compile(
     r"(?:run|rep|repeat|repetition|trial|iter|iteration|sample|round|attempt|row|)"

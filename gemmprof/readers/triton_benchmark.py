@@ -10,11 +10,12 @@ from .hints import UNITS, Hints
 from .numbers import ABSENT, Numbers
 from .problems import dtype_within
 from .row_runs import runs_of
-from .statuses import status_in
+from .statuses import status_in, subject_of
 from .table import Table, key
 from .titles import ROLE_OF, SIZES, Unit, is_no_setting, words
 
 _SETTING = re.compile(r"B\d$|(?:BLOCK|GROUP|SPLIT)_|(?i:(?:block|tile)_?size|num_)")
+_BEFORE_A_REFERENCE = re.compile(r" (?:match(?:es)?|equals?|vs|against) (?=\S)")
 _FIRST_ROW = re.compile(r"^ *[0-9]{1,9} +\d", re.MULTILINE)
 
 
@@ -83,7 +84,7 @@ def runs_of_wide(table: Table, columns: Columns, name: str, hints: Hints) -> lis
     if unread:
         rest.notes = [*rest.notes, f"{name}: these columns are not read: {', '.join(unread)}."]
     kernels = [kernel for kernel, _ in series.values()]
-    owners = {n: _kernel_named_in(columns.titles[n], kernels) for n in columns.verdicts}
+    owners = {n: _kernels_named_in(columns.titles[n], kernels) for n in columns.verdicts}
     for index, (kernel, own_unit) in series.items():
         unit = own_unit or next(iter(hints.units.values()), None)
         if not unit:
@@ -101,7 +102,7 @@ def runs_of_wide(table: Table, columns: Columns, name: str, hints: Hints) -> lis
             )
         one = replace(rest, kernel=kernel, roles=rest.roles | {unit.kind: index})
         one.units = {unit.kind: unit}
-        one.verdicts = {n: kind for n, kind in rest.verdicts.items() if owners[n] in (None, kernel)}
+        one.verdicts = {n: kind for n, kind in rest.verdicts.items() if kernel in owners[n]}
         speed = speeds.get(key(kernel)) if unit.kind == "time" else None
         if speed is not None and (speed_unit := columns.figures[speed].unit):
             one.roles["speed"], one.units["speed"] = speed, speed_unit
@@ -109,12 +110,20 @@ def runs_of_wide(table: Table, columns: Columns, name: str, hints: Hints) -> lis
     return runs
 
 
-def _kernel_named_in(title: str, kernels: list[str]) -> str | None:
-    """Whose verdict a column such as `tiled ok` holds. One such as `tiled vs naive` is of all."""
-    said = f" {' '.join(words(title))} "
+def _kernels_named_in(title: str, kernels: list[str]) -> list[str]:
+    """Whose verdict a column holds: `tiled ok` is `tiled`'s, or failing that `gpu_tiled`'s.
+
+    In `tiled vs naive` and `matches naive`, the last is only the reference.
+    """
+    subject, *references = _BEFORE_A_REFERENCE.split(f" {' '.join(words(title))} ", maxsplit=1)
+    said = f"{subject} "
     named = [kernel for kernel in kernels if f" {' '.join(words(kernel))} " in said]
     longest = max(named, key=len, default=None)
-    return longest if longest and all(kernel in longest for kernel in named) else None
+    if longest and all(kernel in longest for kernel in named):
+        return [longest]
+    if own := subject_of(subject):
+        return [kernel for kernel in kernels if own <= set(words(kernel))] or kernels
+    return [kernel for kernel in kernels if words(kernel) != words(" ".join(references))]
 
 
 def read_printed(text: str, name: str, hints: Hints) -> list[Run] | None:

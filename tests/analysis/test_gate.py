@@ -255,3 +255,12 @@ def test_a_study_that_is_not_there_is_not_taken_for_a_kernel():
 def test_a_repeated_row_without_a_time_is_named():
     result = gemmprof.compare(table("old.csv", 1, 1), table("new.csv", 1, "nan", 1))
     assert "new.csv, line 3: tiled has no time." in result.warnings
+
+
+def test_a_column_with_one_value_in_each_file_keeps_no_points_apart():
+    for commit, slower in (("old", 12), ("new", 36)):
+        rows = f"{commit},t,512,16,10\n{commit},t,512,32,{slower}\n"
+        Path(f"{commit}.csv").write_text("commit,kernel,N,tile,time_ms\n" + rows)
+    result = gemmprof.compare("old.csv", "new.csv", fail_if_slower=10)
+    assert [one.speedup for one in result.comparisons] == pytest.approx([1, 1 / 3])
+    assert not result.failures and "Runs that differ in commit are compared." in result.warnings

@@ -134,6 +134,7 @@ def test_every_tools_listing_gives_the_same_loop(tool, intel):
         ("other", ["leaq 8(%rdi),%rax", "lea rax, [rdi+8]", "prefetcht0 (%rdi)"]),
         ("other", ["vmovaps %ymm0,%ymm1", "mov v0.s[1], v1.s[0]", "mov eax, OFFSET FLAT:.LC0"]),
         ("fma", ["vfmadd231ps (%rdi){1to16},%zmm0,%zmm1", "fmla.4s v0, v1, v2[0]"]),
+        ("fma", ["smlal2 v0.4s, v1.8h, v2.h[0]", "vpmaddwd %ymm0,%ymm1,%ymm2"]),
     ],
 )
 def test_an_instruction_is_of_one_kind_in_every_syntax(kind, forms):

@@ -387,3 +387,63 @@ def test_counters_come_back_from_an_export_with_their_limits(make_run):
     gemmprof.Runs(runs=[make_run(counters=counters)]).save("own.csv")
     (run,) = gemmprof.load("own.csv").runs
     assert run.counters.pop("IPC").value is None and run.counters == counters
+
+
+@pytest.mark.parametrize("title", ["within_tol", "WithinTolerance", "is_close", "equal", "agrees"])
+@pytest.mark.parametrize(("right", "wrong"), [("True", "False"), ("1", "0")])
+def test_more_words_for_a_verdict(title, right, wrong):
+    runs = load(f"kernel,N,ms,{title} / a,64,2,{right} / b,64,1,{wrong}").runs
+    assert [(run.status, run.params) for run in runs] == [("ok", {}), ("wrong", {})]
+
+
+@pytest.mark.parametrize(("title", "is_in_doubt"), [("fine", True), ("use_tma", False)])
+def test_a_column_of_truths_with_an_unknown_title(title, is_in_doubt):
+    result = load(f"kernel,N,ms,{title} / a,64,2,True / b,64,1,False")
+    assert (f"verified={title}" in said(result)) == is_in_doubt
+    assert result.runs[1].params == {title: False}
+
+
+def test_a_verdict_is_of_the_kernels_that_have_its_word():
+    runs = load("N,cpu_ms,gpu_naive_ms,gpu_tiled_ms,naive_ok,tiled_correct / 64,9,2,1,1,0").runs
+    assert [run.verification.passed for run in runs] == [None, True, False]
+
+
+def test_what_a_failed_row_has_in_place_of_a_time():
+    assert one("kernel,N,ms,status / a,64,>60,TIMEOUT").status == "timeout"
+    assert one("kernel,N,ms / a,64,CUDA error: gemm(handle, m, n, k)").status == "crashed"
+    assert (run := one("kernel,N,ms / a,64,-1.000")).status == "invalid" and not run.time
+
+
+def test_a_list_of_times_is_samples():
+    rows = [{"name": "a", "size": 64, "times_ms": [1, 2, 4]}]
+    runs = gemmprof.load(write(json.dumps(rows), "rows.json")).runs
+    assert [run.time.median_s for run in runs] == [0.001, 0.002, 0.004]
+
+
+def test_cycles_are_no_setting_and_the_choice_of_a_time_is_said():
+    result = load("kernel,N,sim_ms,sim_cycles,wall_ms / a,64,1,100,2 / a,64,1,101,2")
+    assert not result.runs[0].params and "wall_ms, not sim_ms" in said(result)
+
+
+def test_a_boxed_table_has_no_empty_cells():
+    rule = "+---+---+---+"
+    text = f"{rule} / | N | kernel | ms | / {rule} / | 64 | a | 2 | / | 64 | b | 1 | / {rule}"
+    assert "empty cells" not in said(load(text))
+
+
+def test_a_report_gives_no_limit_to_a_file_that_is_above_this_machines_peak():
+    report = gemmprof.report(write("kernel,N,ms / a,4096,2 / b,4096,9000"), format="md")
+    assert [one.limit for one in report.verdicts] == [None, None]
+    assert "faster than the peak" in report.text
+
+
+@pytest.mark.parametrize("title", ["matches_cpu", "gpu vs cpu ok", "correct_vs_cpu"])
+def test_the_reference_is_not_the_one_that_failed(title):
+    runs = load(f"N,cpu_ms,gpu_ms,{title} / 64,9,2,False").runs
+    assert [run.status for run in runs] == ["ok", "wrong"]
+
+
+@pytest.mark.parametrize(("cell", "gpu"), [("Tesla T4", "Tesla T4"), ("cuda:0", None)])
+def test_a_column_of_devices(cell, gpu):
+    run = one(f"kernel,N,ms,device / a,64,2,{cell}")
+    assert (run.machine.gpu and run.machine.gpu.name, "device" in run.params) == (gpu, not gpu)

@@ -198,7 +198,7 @@ def speed_axis(axes: Any, values: Sequence[float], label: str = SPEED) -> None:
         style.log_axis(axes, "y")
     else:
         # One wide interval runs off the top, rather than flatten all the rest.
-        axes.set_ylim(0, min(axes.get_ylim()[1], 1.5 * max(values)) or None)
+        axes.set_ylim(0, min(1.06 * axes.get_ylim()[1], 1.5 * max(values)) or None)
 
 
 def size_axis(axes: Any, values: Any, label: str) -> None:
