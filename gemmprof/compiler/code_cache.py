@@ -114,10 +114,6 @@ def cached_callback(function: Any, signature: Any, **options: Any) -> Any:
     return callback
 
 
-def is_kept(function: Any) -> bool:
-    return isinstance(function._cache, CodeCache)
-
-
 def optimised_ir(result: Any) -> str:
     """Of a compile result, whether it was compiled or loaded."""
     return str((result.metadata or {}).get(_IR) or result.library.get_llvm_str())

@@ -26,6 +26,13 @@ def test_a_second_process_loads_the_code_and_counts_the_same():
     assert "naive" in gemmprof.dump("naive", "ir", N=40).stages[0].text
 
 
+def test_the_instrumented_copy_of_packed_is_kept(measure):
+    """It calls its code through a twin of the function that was compiled."""
+    assert measure("packed", 40, counters="simulated").counter("fp-ops")
+    kept = (file.read_bytes()[32:] for file in code_files._path("any").parent.glob("*.code"))
+    assert any(code.startswith(b"\x7fELF") and b"6packed5share" in code for code in kept)
+
+
 def test_a_kernel_of_the_users_is_never_kept(measure, root, tmp_path):
     shutil.copy(root / "examples/mine.py", tmp_path / "never_kept.py")
     run = measure("never_kept.py:matmul", 40, counters="simulated")

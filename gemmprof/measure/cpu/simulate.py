@@ -5,11 +5,12 @@ from dataclasses import replace
 from typing import Any
 
 from ...backends.base import Binding
-from ...compiler.code_cache import is_kept, optimised_ir
+from ...compiler.code_cache import optimised_ir
 from ...compiler.instrument import Program, instrument
 from ...compiler.relink import load_copy
 from ...core import traffic
 from ...core.errors import UnavailableError
+from ...core.places import is_builtin
 from ...core.profile import Simulation
 from ...core.run import Counter, Run
 from ...core.settings import LONG_CALL_S
@@ -56,7 +57,7 @@ class Simulator:
             text = instrument(optimised_ir(result), self.program, runtime)
             try:
                 self._copies[id(result)] = load_copy(
-                    result, text, runtime.symbols, is_kept(function)
+                    result, text, runtime.symbols, is_builtin(function)
                 )
             except RuntimeError as error:
                 cause = " ".join(str(error).split())[:200]
