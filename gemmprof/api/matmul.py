@@ -173,7 +173,8 @@ def _binding(
 
 def _result_shape(a: Shape, b: Shape) -> Shape:
     if len(a) not in (2, 3) or len(a) != len(b) or a[:-2] != b[:-2]:
-        raise InputError(f"A has shape {a} and B {b}.", "Give two matrices, or two equal batches.")
+        remedy = "Give two matrices, or two equal batches with one batch axis each."
+        raise InputError(f"A has shape {a} and B {b}.", remedy)
     if a[-1] != b[-2]:
         raise InputError(f"A has {a[-1]} columns but B has {b[-2]} rows.", "They must be equal.")
     return (*a[:-1], b[-1])
