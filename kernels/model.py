@@ -32,7 +32,7 @@ class Counts(NamedTuple):
     straddling: Any  # how badly the operands' lines cut across cache lines, from 0
     mean_slabs: Any  # over all multiprocessors
     memory_us: Any  # to move each matrix once, at the speed of DRAM
-    operands_us: Any  # the same for A and B alone
+    operands_us: Any  # the same for A and B alone, or for the one that is split `ahead`
     ragged_us: Any  # and for those whose lines do not all start on 16-byte boundaries
     cached: Any  # how well the matrices fit in L2, from 0 to 1
     parts_us: Any  # to move the partial sums once
@@ -91,6 +91,7 @@ def counts(
     division = Division.of(blocks(M, BM) * blocks(N, BN), splits, resident * gpu.processors)
     whole, parts = blocks(division.whole, gpu.processors), blocks(division.parts, gpu.processors)
     slabs, operands, result = blocks(K, BK), (M + N) * K * size, M * N * size
+    prepared = (M if params["swap"] else N) * K * size if params.get("ahead") else operands
     lines = ((M if "A" in by_columns else K, M * K), (K if "B" in by_columns else N, K * N))
     ragged = sum(elements * size for length, elements in lines if length * size % 16)
     straddles = [STRADDLING.get(math.gcd(length * size, 128), 0) for length, _ in lines]
@@ -103,7 +104,7 @@ def counts(
         straddling=(BM * straddles[0] + BN * straddles[1]) / (BM + BN),
         mean_slabs=(division.whole + division.rest) * slabs / gpu.processors,
         memory_us=(operands + result) / per_us,
-        operands_us=operands / per_us,
+        operands_us=prepared / per_us,
         ragged_us=ragged / per_us,
         cached=1 / (1 + (2 * (operands + result) / gpu.l2_bytes) ** 4),
         parts_us=division.parts * min(BM, M) * min(BN, N) * max(size, 4) / per_us,

@@ -43,6 +43,12 @@ def test_the_rung(problem, rung):
     assert choice(*problem)["rung"] == rung
 
 
+@pytest.mark.parametrize("shape", [(56_344, 64, 472), (163_760, 72, 448), (32, 8192, 8192)])
+def test_only_the_small_operand_is_split_ahead(shape):
+    params = choice(*shape, by_columns="B")
+    assert not params.get("ahead") or params["swap"] == (shape[0] < shape[1])
+
+
 def test_accuracy_comes_before_speed():
     assert "x3" not in choice(50_000, 256, 24)["rung"]
     assert choice(4096, 4096, 4096, "fp8")["promote"] == 1
