@@ -1,5 +1,6 @@
 """Collect comparisons and the points that have none, and decide whether a gate passes."""
 
+import re
 from collections.abc import Sequence
 
 from ..core import units
@@ -10,6 +11,12 @@ from .pairing import Pair, as_points, has_failed, is_timed, pairs
 
 WORDS = {"timeout": "timed out", "less-accurate": "less accurate than the baseline"}
 
+ERROR_GROWTH = 100  # another order of summing stays under this, and a narrower format does not
+_ERROR_TITLE = re.compile(
+    r"(?i)(?:(?:max|mean|avg|abs|absolute|rel|relative|norm|l2)[ _.]?){0,3}"
+    r"(?:err|error|diff|residual|rmse)"
+)
+
 
 def add_comparison(result: Comparisons, found: Comparison, old: Run, new: Run) -> None:
     result.comparisons.append(found)
@@ -18,6 +25,16 @@ def add_comparison(result: Comparisons, found: Comparison, old: Run, new: Run) -
     if new.convention and new.convention.less_accurate and not is_narrow_too:
         detail = f"{found.candidate} reaches only the accuracy of {new.convention.dtype}."
         result.failures.append(Failure(found.candidate, found.problem, "less-accurate", detail))
+    for title in filter(_ERROR_TITLE.fullmatch, old.observed):
+        before, after = old.observed[title], new.observed.get(title)
+        if isinstance(before, str) or not isinstance(after, int | float):
+            continue
+        if abs(after) > ERROR_GROWTH * abs(before):
+            detail = f"{_at(new, found.candidate)} has {title}={after:g}, against {before:g}."
+            result.warnings.append(detail)
+            if before:  # beside an exact result, any rounding is infinitely worse
+                failure = Failure(found.candidate, found.problem, "less-accurate", detail)
+                result.failures.append(failure)
 
 
 def add_failure(result: Comparisons, run: Run, name: str) -> None:

@@ -14,7 +14,11 @@ _ARM_REGISTER = re.compile(r"(?<![\w%.])(?:[xw](?:\d+|zr)\b|[vz]\d+\.|[sdqv]\d+,
 # As 32-bit Arm, POWER, IBM Z, RISC-V and MIPS name them.
 _OTHER_REGISTER = re.compile(r"[ ,(\[%$](?:r[0-7]|[at][0-7]|ra|lr)\b")
 
-_PADDING = re.compile(r"nop|npad|int3|int 3|udf|xchgw? %?ax, ?%?ax$")
+_PADDING = re.compile(
+    r"nop|npad|int3|int 3|udf|xchgw? %?ax, ?%?ax$"
+    r"|leal? (?:%cs:)?(?:0x)?0?\(%(e[sd]i)(?:,%eiz(?:,1)?)?\), ?%\1$"  # in 32-bit code
+    r"|lea (e[sd]i), ?(?:cs:)?\[\2(?:\+eiz(?:\*1)?)?(?:\+0x0)?\]$"
+)
 _CONDITIONAL = re.compile(
     r"j(?!mp)[a-z]{1,4}|loop\w*|bc?\.\w+|b(?:eq|ne|lt|le|gt|ge|hi|lo|hs|ls|cc|cs|mi|pl|vs|vc)"
     r"|[ct]bn?z"

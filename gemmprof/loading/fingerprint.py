@@ -53,6 +53,7 @@ REWRITTEN = {
     "64be1a29b04b1069",  # cpu/strassen.py
     "726e40a7b5bde095",  # cuda/register.py
     "9b07c073a38c8eee",  # triton/half.py
+    "44d6989adf2603fe",  # triton/split.py
 }
 
 

@@ -33,6 +33,7 @@ JSON_READERS = (
 TABLE_READERS = (read_cutlass, google_benchmark.read_text, read_sweep_table)
 PROFILE_READERS = (nsys.read_stats, read_ncu, read_perf_stat)
 LAST_READERS = (read_printed, read_any_table, read_aligned_table)
+_NVIDIA_SMI = re.compile(r"^\| NVIDIA-SMI .*\n(?:[|+].*\n)*", re.MULTILINE)  # in a job's log
 
 
 def read_runs(path: Path, hints: Hints | None = None, shared: bool = False) -> Runs:
@@ -80,6 +81,8 @@ def _read(path: Path, hints: Hints) -> Runs:
 
 
 def _read_text(text: str, name: str, hints: Hints) -> list[Run]:
+    if "NVIDIA-SMI" in text:
+        text = _NVIDIA_SMI.sub(lambda box: "\n" * box[0].count("\n"), text)
     for read_table in TABLE_READERS:
         if runs := read_table(text, name, hints):
             return runs

@@ -25,15 +25,18 @@ from .titles import (
     role_of,
     split_figure,
     unit_named,
+    words,
 )
 
 TILES = ("B1", "B2")  # scripts write 0 for a kernel with no such tile
 PARAM, OBSERVED = "param.", "observed."  # before a title, these settle what the column is
 NOTE = "gemmprof.assumed"  # the column in which another reader says how it found a row's size
-PREFERRED = ("median", None, "mean", "min", "total")  # among several columns of times
+PREFERRED = ("median", "mean", None, "min", "total")  # among several columns of times
 _SUREST_KERNEL_TITLES = ROLES["kernel"][:7]
 _OTHER_FORMAT = re.compile(r"(?i)int|long|short|complex|fp\d|float")
 _GPU_BRAND = re.compile(r"(?i)nvidia|geforce|tesla|quadro|[rg]tx|radeon|\b[abhv][12]00\b")
+_SIZE_WORDS = {"rows", "cols", "columns", "width", "height", "depth", "inner", "dim", "hidden"}
+_PRODUCTS = ("matmul", "gemm", "sgemm", "dgemm", "mm", "bmm")
 _BARE_UNITS = ("s", "ms", "us", "ns")  # beside a column of times, these name parameters
 _FRACTION = re.compile(r"-?(\d*[.,]\d+)(?:e[-+]?\d+)?", re.IGNORECASE)
 _MAY_BE_GROUPED = re.compile(r"[1-9]\d{0,2}[.,]\d{3}")
@@ -188,7 +191,14 @@ def _take_named(found: Columns, free: dict[int, str], table: Table, name: str) -
         del free[best]
     for role in ("backend", "op"):
         if "kernel" not in found.roles and role in found.roles:
-            found.roles["kernel"] = found.roles.pop(role)
+            index = found.roles["kernel"] = found.roles[role]
+            if role == "backend" or not _names_operations(found, table, index):
+                del found.roles[role]
+
+
+def _names_operations(found: Columns, table: Table, index: int) -> bool:
+    """A column `op` may also name ways to do one product, such as `naive` and `tiled`."""
+    return index in found.mapped or any(cell.lower() in _PRODUCTS for cell in table.sample(index))
 
 
 def _rank(title_key: str) -> int:
@@ -223,7 +233,7 @@ def _can_be(role: str, title: str, table: Table, index: int) -> bool:
     if role == "unit":
         are_titled = any((figure := figure_of(one)) and figure.unit for one in table.header)
         return any(map(unit_named, cells)) or not are_titled
-    if role == "M" and key(title).endswith("rows"):
+    if role == "M" and key(title) in ("rows", "nrows"):
         return table.column("cols", "columns", "ncols") is not None and table.column("N") is None
     return True
 
@@ -243,13 +253,14 @@ def _take_figure(found: Columns, free: dict[int, str], kind: str, name: str, hin
             found.notes.append(f"The column {free[plain[0]]} is taken for the kernel's time.")
         if not plain:
             return
-        best = min(plain, key=lambda n: (PREFERRED.index(own[n].statistic), not own[n].unit))
+        best = min(plain, key=lambda n: _preference(own[n], free[n]))
         if sum(free[n] == free[best] for n in plain) > 1:
             raise InputError(
                 f"{name} has several columns named {free[best]}.",
                 f"Put each one's kernel in its title, as in 'tiled {free[best]}'.",
             )
-        if kind == "time" and (others := [free[n] for n in own if n not in plain]):
+        others = [free[n] for n in own if n != best and (own[n].label or not own[n].statistic)]
+        if kind == "time" and others:
             found.notes.append(
                 f"The time is the column {free[best]}, not {' or '.join(others[:5])}; "
                 f"{flag('time', others[0])} gives another."
@@ -265,6 +276,11 @@ def _take_figure(found: Columns, free: dict[int, str], kind: str, name: str, hin
         given = None
     if unit := given or said:
         found.units[kind] = unit
+
+
+def _preference(figure: Figure, title: str) -> tuple[int, bool, bool]:
+    """A title that says no more than `time` may be of all the calls."""
+    return PREFERRED.index(figure.statistic), "per" not in words(title), not figure.unit
 
 
 def _take_other(found: Columns, index: int, title: str, table: Table) -> None:
@@ -298,15 +314,30 @@ def _take_other(found: Columns, index: int, title: str, table: Table) -> None:
                 f"The column {title} is taken for a parameter, so few rows are repeats. If it was "
                 f"measured, give {flag('ignore', title)}."
             )
-        if may_be_verdicts(title, cells):
+        if doubt := _possible_role(found, title, cells):
             found.notes.append(
-                f"The column {title} is taken for a parameter. If it says whether a row is right, "
-                f"give {flag('verified', title)}."
+                f"The column {title} is taken for a parameter. If it {doubt[1]}, "
+                f"give {flag(doubt[0], title)}."
             )
     plain = title.removeprefix(PARAM)
     block = re.fullmatch(r"blocksize([mnk])", key(plain))
     plain = f"block_size_{block[1]}" if block else plain
     found.params[plain.upper() if plain.upper() in TILES else plain] = index
+
+
+def _possible_role(found: Columns, title: str, cells: set[str]) -> tuple[str, str] | None:
+    """One that would change a row's speed or status, and the same in words."""
+    if may_be_verdicts(title, cells):
+        return "verified", "says whether a row is right"
+    if not (found.has_measure and cells and all(map(str.isdigit, cells))):
+        return None
+    if key(title) in ("b", "bs", "bsz") and "batch" not in found.roles:
+        return "batch", "is the batch"
+    lacking = [size for size in "KM" if size not in found.roles and "shape" not in found.roles]
+    said = set(words(title))
+    if lacking and said & _SIZE_WORDS and not said & {"block", "tile", "grid", "vector", "simd"}:
+        return lacking[0], f"is the size {lacking[0]}"
+    return None
 
 
 def are_ratios(cells: set[str]) -> bool:

@@ -30,6 +30,7 @@ UNITS = {
 }
 # Student's t at 95%, by the number of runs. From there on it is 1.96 + 2.7 / (runs - 1) to 1%.
 STUDENT = {2: 12.71, 3: 4.30, 4: 3.18, 5: 2.78, 6: 2.57, 7: 2.45}
+_IN_A_COMMENT = re.compile(r"^(#{1,4}|//) {1,8}Performance counter stats for ", re.MULTILINE)
 _TITLE = re.compile(
     r"Performance counter stats for (?:'(.*)'|([^:(]*))(?: \((\d{1,9}) runs)?", re.I
 )
@@ -60,6 +61,8 @@ class Block:
 
 def read_perf_stat(text: str, name: str) -> list[Run] | None:
     """None if this is not perf's."""
+    if comment := _IN_A_COMMENT.search(text):
+        text = re.sub(f"(?m)^{comment[1]}", "", text)
     reader = _Reader(name, has_titles=bool(_TITLE.search(text)))
     for number, line in enumerate(text.split("\n"), 1):
         reader.read(number, line.lstrip("> \t" if line.startswith(">") else " ").rstrip(" "))

@@ -20,6 +20,10 @@ _DTYPE_OF = {word: name for name, text in _SPELLINGS.items() for word in text.sp
 _PRODUCT = re.compile(
     r"gemm|gemv|mul(?!ti)|multipl|(?<![a-z])(?:b?mm|dot|mma|linear)(?![a-z])|addb?mm"
 )
+_OTHER_WORK = re.compile(
+    r"softmax|(?:layer|rms|batch)norm|[rg]elu|memcpy|memset|h2d|d2h|htod|dtoh|fft|histogram|s?axpy"
+)
+_FUSING = {"bias", "fused", "fma", "epilogue", "residual", "accumulate"}
 _SHAPE = re.compile(r"[(\[]?\s*\d{1,12}(?:\s*[x\u00d7*,]\s*\d{1,12}){1,2}\s*[)\]]?", re.I)
 
 
@@ -56,8 +60,16 @@ def names_a_product(name: str) -> bool:
 def names_an_addition(name: str) -> bool:
     """`numba_add` is one. `matmul_bias_add` and `fused_add` are products that also add."""
     found = set(words(name))
-    is_fused = found & {"bias", "fused", "fma", "epilogue", "residual", "accumulate"}
-    return "add" in found and not is_fused and not names_a_product(name)
+    return "add" in found and not found & _FUSING and not names_a_product(name)
+
+
+def op_in_name(name: str) -> str:
+    """For a row that gives no operation. `h2d_pinned` is none of gemmprof's, but a copy."""
+    found = words(name)
+    other = next(filter(_OTHER_WORK.fullmatch, found[:1]), None)
+    if other and not _FUSING.intersection(found) and not names_a_product(name):
+        return other
+    return "add" if names_an_addition(name) else "matmul"
 
 
 def sizes_in(text: str, order: str = "") -> dict[str, int] | None:

@@ -10,7 +10,7 @@ from ..core.problem import Problem
 from ..core.run import Run, Verification, WarningKind
 from .cells import Cells
 from .numbers import ABSENT
-from .problems import dtype_named, names_an_addition, op_named, sizes_in, without_product
+from .problems import dtype_named, op_in_name, op_named, sizes_in, without_product
 from .row_run import RowRun
 from .statuses import Outcome, outcome_of
 from .titles import SIZES, size_order
@@ -81,10 +81,10 @@ def _add_problem(run: RowRun, cells: Cells, given: dict[str, Any]) -> None:
     sizes = {name: given[name] for name in (*SIZES, "batch") if name in given} | stated
     said: dict[str, str] = {role: given[role] for role in ("dtype", "op") if role in given}
     said |= {r: cells.text(r) for r in ("dtype", "op") if cells.text(r).lower() not in ABSENT}
-    usual_op = "add" if names_an_addition(run.kernel) else "matmul"
-    op, dtype = op_named(said.get("op", usual_op)), dtype_named(said.get("dtype", "float32"))
+    op_text = said.get("op") or op_in_name(run.kernel)
+    op, dtype = op_named(op_text), dtype_named(said.get("dtype", "float32"))
     if not (op and dtype):
-        what = f"dtype '{said['dtype'][:40]}'" if op else f"operation '{said['op'][:40]}'"
+        what = f"dtype '{said['dtype'][:40]}'" if op else f"operation '{op_text[:40]}'"
         _without_problem(run, stated | said, f"gemmprof does not know the {what}")
         return
     if matrix:

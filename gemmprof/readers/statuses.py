@@ -16,12 +16,16 @@ _PHRASES = (
     (r"^(?:not (?:verified|checked|tested)|unverified|unchecked|reference|ref|baseline)$", "ok"),
     (r"^(?:no|0) (?:errors?|mismatch\w*)$", "ok"),
     (r"^(?:pass(?:ed)?|correct|verified|valid|match(?:e[sd])?)\b(?!.*\b(?:fail|false))", "passed"),
-    (r"^(?:ok|okay|success\w*|succeeded|done|completed?|finished|good)\b(?!.*\bfail)", "ok"),
+    (
+        r"^(?:ok|okay|success\w*|succeeded|done|completed?|finished|good|measured)\b(?!.*\bfail)",
+        "ok",
+    ),
     (r"^invalid$", "invalid"),
     (r"^planned$", "planned"),
     (r"\btime ?out|\btimed out", "timeout"),
     (r"\bskip|\bunsupported|\bnot (?:supported|run)|\binvalid (?:problem|config)", "skipped"),
     (r"\bcrash|\boom\b|\bout of|\bsegfault|\bexception|\bkilled", "crashed"),
+    (r"\bcancell?ed|\baborted|\bpreempted|\bnode fail", "crashed"),
     (r"\b(?:compil|build|launch)\w* fail|\bfailed to\b", "crashed"),
     (r"\bfail|\bwrong|\bincorrect|\bmismatch|\bbad\b|\bdiffers?\b|^(?:nok|ko|ng)$", "wrong"),
     (r"\b(?:not|no) (?:ok|correct|pass|match|equal|close|valid)|\binvalid", "wrong"),
@@ -31,12 +35,17 @@ _PATTERNS = [(re.compile(pattern), status) for pattern, status in _PHRASES]
 _MARKS = dict.fromkeys("✓✔✅", "passed") | dict.fromkeys("✗✘❌", "wrong")
 _VERDICT_TITLE = re.compile(
     r"correct\w*|valid\w*|verif\w*|check(?:s|ed)?|ok|pass(?:ed|es)?|result|allclose|match\w*|"
-    r"success\w*|status|disposition|outcome|accura\w*"
+    r"success\w*|status|verdict|disposition|outcome|accura\w*"
 )
 # These are verdicts only at the end of a title: `equal_nan` and `tol` are settings.
 _VERDICT_ENDING = re.compile(
     r"(?:.* )?(?:(?:is)?close|equals?|identical|agrees?|sane|sanity|work(?:s|ed)|"
     r"(?:within|in|under) ?(?:[ar]?tol|tolerance|eps|epsilon|threshold))"
+)
+# A cell that is one of these tells of a failure under any title.
+_PLAIN_FAILURE = re.compile(
+    r"(?:node )?fail(?:ed|ure)?|crash(?:ed)?|oom|out of memory|timed? ?out|segfault|killed|"
+    r"cancell?ed|aborted|incorrect|mismatch|wrong|error"
 )
 _SWITCH_WORD = re.compile(
     r"use[sd]?|with|enabled?|skip|allow|trans\w*|t[ab]|[ab]|bias|fused?|cold|warm\w*|pin\w*|fast\w*|"
@@ -116,7 +125,8 @@ def _failure(phrase: str) -> Outcome:
 
 def _in_code(text: str) -> Outcome:
     phrase = " ".join(words(text))
-    return Outcome() if _truth(text) is False or _NO_ERROR.fullmatch(phrase) else _failure(phrase)
+    is_fine = _NO_ERROR.fullmatch(phrase) or (" " not in phrase and _meaning(phrase) == "ok")
+    return Outcome() if is_fine or _truth(text) is False else _failure(phrase)
 
 
 def _in_message(text: str) -> Outcome:
@@ -230,4 +240,10 @@ def _kind_of_verdicts(said: list[str], filled: list[str]) -> str | None:
         if (are_truths and not is_switch and not is_figure) or any(map(_meaning, worded)):
             return "verdict"
     are_verdicts = all(re.fullmatch(r"(?i)ok|pass(ed)?|fail(ed)?", cell) for cell in filled)
-    return "verdict" if are_verdicts else None
+    if are_verdicts:
+        return "verdict"
+    phrases = [" ".join(words(cell)) for cell in worded]
+    has_failure = any(map(_PLAIN_FAILURE.fullmatch, phrases))
+    is_state = said[-1:] == ["state"] and "ok" in map(_meaning, worded)
+    is_policy = {"on", "if", "when", "policy", "mode"}.intersection(said)
+    return "status" if (has_failure or is_state) and not is_policy else None

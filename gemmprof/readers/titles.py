@@ -14,9 +14,9 @@ _NAMES = {
     "algorithm algo provider function func version library lib program approach strategy "
     "framework testname test label kerneln kernelsize gemmkernel matmulkernel",
     "N": "n sizen nsize dimn ndim ncols cols columns size matrixsize matsize sizenxn matrixsizen "
-    "matrixsizenxn dim dimension matrixdim matrixdimension problemsize",
-    "M": "m sizem msize dimm mdim nrows rows",
-    "K": "k sizek ksize dimk kdim",
+    "matrixsizenxn dim dimension matrixdim matrixdimension problemsize colsb bcols",
+    "M": "m sizem msize dimm mdim nrows rows rowsa arows",
+    "K": "k sizek ksize dimk kdim colsa acols rowsb brows",
     "shape": "shape mnk mxnxk shapemnk shapemxnxk dims dimensions matrixshape problemshape",
     "batch": "batch batchsize batchcount batches nbatch numbatches",
     "dtype": "dtype datatype precision prec elementtype inputdtype indtype",

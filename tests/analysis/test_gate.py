@@ -264,3 +264,10 @@ def test_a_column_with_one_value_in_each_file_keeps_no_points_apart():
     result = gemmprof.compare("old.csv", "new.csv", fail_if_slower=10)
     assert [one.speedup for one in result.comparisons] == pytest.approx([1, 1 / 3])
     assert not result.failures and "Runs that differ in commit are compared." in result.warnings
+
+
+@pytest.mark.parametrize(("error", "is_failure"), [(9e-5, False), (37.5, True)])
+def test_a_tables_error_may_not_grow_by_much(error, is_failure):
+    for name, value in (("old.csv", 2e-5), ("new.csv", error)):
+        Path(name).write_text(f"kernel,N,time_ms,max_abs_err\na,512,10,{value}\n")
+    assert gemmprof.compare("old.csv", "new.csv", fail_if_slower=10).failed == is_failure

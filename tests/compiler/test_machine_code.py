@@ -7,7 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import gemmprof
-from gemmprof.compiler.instructions import kind_of
+from gemmprof.compiler.instructions import is_padding, kind_of
 from gemmprof.compiler.loops import hottest
 from gemmprof.compiler.parsers import read_dump
 
@@ -276,3 +276,9 @@ def test_a_name_for_a_register_is_no_instruction():
 def test_a_loop_that_only_moves_has_no_lanes():
     text = "fill:\n1:  movups %xmm0, (%rdi)\n  add $16, %rdi\n  dec %rsi\n  jne 1b\n  ret\n"
     assert [loop.lanes for loop in read_dump(text, "fill.s").graphs[0].loops] == [None]
+
+
+def test_the_padding_of_32_bit_code():
+    forms = ["lea 0x0(%esi,%eiz,1),%esi", "lea 0x0(%edi),%edi", "lea esi,[esi+eiz*1+0x0]"]
+    assert all(map(is_padding, forms))
+    assert not any(map(is_padding, ["lea 0x0(%esi),%edi", "lea 0x4(%esi),%esi"]))

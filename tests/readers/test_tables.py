@@ -447,3 +447,51 @@ def test_the_reference_is_not_the_one_that_failed(title):
 def test_a_column_of_devices(cell, gpu):
     run = one(f"kernel,N,ms,device / a,64,2,{cell}")
     assert (run.machine.gpu and run.machine.gpu.name, "device" in run.params) == (gpu, not gpu)
+
+
+@pytest.mark.parametrize("title", ["State", "job", "exit_status"])
+@pytest.mark.parametrize("word", ["FAILED", "OUT_OF_MEMORY", "CANCELLED", "timeout"])
+def test_a_word_of_failure_counts_under_any_title(title, word):
+    done, failed = load(f"kernel,N,ms,{title} / a,64,2,COMPLETED / b,64,1,{word}").runs
+    assert done.gflops and failed.status != "ok" and not failed.time
+
+
+@pytest.mark.parametrize("title", ["avg_ms", "mean_time_ms", "time_per_iter_ms"])
+def test_the_time_of_a_call_is_preferred_to_a_plain_time(title):
+    result = load(f"kernel,N,elapsed_s,{title} / a,64,2.1,210")
+    assert result.runs[0].time.median_s == 0.21 and "not elapsed_s" in said(result)
+
+
+@pytest.mark.parametrize(
+    ("text", "have_speeds"),
+    [
+        ("op,N,ms / matmul,64,1 / transpose,64,1", [True, False]),
+        ("op,N,ms / naive,64,1 / transpose,64,1 / softmax,64,1", [True, True, False]),
+        ("kernel,N,ms / h2d_pinned,64,1 / relu_gemm,64,1 / tiled_relu,64,1", [False, True, True]),
+    ],
+)
+def test_other_work_gets_no_speed(text, have_speeds):
+    assert [bool(run.gflops) for run in load(text).runs] == have_speeds
+
+
+def test_sizes_under_other_titles():
+    assert one("kernel,rows_A,cols_A,cols_B,ms / a,8,32,16,1").problem == Problem(8, 16, 32)
+    assert "batch=B" in said(load("kernel,B,M,N,K,ms / bmm,32,8,8,8,1"))
+    assert "K=inner_dim" in said(load("kernel,N,inner_dim,ms / a,8,32,1"))
+
+
+def test_nvidia_smi_in_a_log_is_no_table():
+    box = "| NVIDIA-SMI 525 | / |---+---| / | GPU Name | Perf | / | 0 | 44 | / +---+---+"
+    assert one(f"{box} / running / N,ms / 64,2").time.median_s == 0.002
+
+
+def test_perfs_output_in_a_comment():
+    lines = ["Performance counter stats for './a':", "", "1,000 cycles", "2.5 seconds time elapsed"]
+    run = one(" / ".join(f"##  {line}" for line in lines))
+    assert (run.counter("cycles"), run.time.median_s) == (1000, 2.5)
+
+
+def test_a_kernel_beside_cublas_is_not_taken_for_a_cpus():
+    rows = " / ".join(f"{name},{N},1" for name in ("naive", "cublas") for N in (64, 128))
+    drawn = gemmprof.plot(write(f"kernel,N,ms / {rows}")).figures
+    assert "share" in drawn and "crossover" not in drawn

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 from matplotlib.figure import Figure
 
-from ...analysis.best import fastest, grouped, on_gpu
+from ...analysis.best import fastest, grouped, of_no_known_device, on_gpu
 from ...analysis.pairing import has_failed, is_timed
 from ...analysis.ranking import merged_repeats
 from ...analysis.variants import Variants
@@ -108,16 +108,18 @@ def bars(runs: Sequence[Run]) -> Figure | None:
 
 
 def share(runs: Sequence[Run]) -> Figure | None:
-    variants = Variants(runs)
+    variants, unplaced = Variants(runs), set(map(id, of_no_known_device(runs)))
+    vendors = [run for run in runs if _VENDOR.match(run.kernel)]
+    has_cpu_library = not all(map(on_gpu, vendors))
 
     def conditions(run: Run) -> tuple[object, ...]:
         """A peer must have the first three in common, and has as many more as it can."""
         cells = variants.cells(run)
-        device = on_gpu(run), cells.get("GPU"), cells.get("CPU")
+        is_on_gpu = (None if has_cpu_library else True) if id(run) in unplaced else on_gpu(run)
+        device = is_on_gpu, cells.get("GPU"), cells.get("CPU")
         return run.problem, device, cells.get("cold"), run.threads, variants.key(run)
 
     def peers_by(count: int) -> dict[tuple[object, ...], Run]:
-        vendors = (run for run in runs if _VENDOR.match(run.kernel))
         return fastest(vendors, lambda run: conditions(run)[:count])
 
     peers = peers_by(5) | peers_by(4) | peers_by(3)
@@ -156,12 +158,16 @@ def _milliseconds(run: Run) -> float:
 
 
 def crossover(runs: Sequence[Run]) -> Figure | None:
-    families = grouped(filter(is_timed, runs), family)
+    unplaced = {id(run): run.kernel for run in of_no_known_device(runs)}
+    families = grouped((run for run in runs if is_timed(run) and id(run) not in unplaced), family)
     both = {name: same for name, same in families.items() if len(set(map(on_gpu, same))) == 2}
     if not both:
         return None
     variants = Variants(runs)
     with panels("Where the GPU overtakes the CPU", [*both], runs, 2, 5.5) as grid:
+        if unplaced:
+            left_out = units.plural(len(set(unplaced.values())), "kernel")
+            grid.notes.append(f"Left out: {left_out} whose device the file does not give.")
         for axes, same in zip(grid.axes, both.values(), strict=False):
             sides = grouped(same, lambda run: (on_gpu(run), _in_brackets(variants.words(run))))
             lines = {key: fastest(sides[key], size) for key in sorted(sides)}
