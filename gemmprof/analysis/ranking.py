@@ -16,6 +16,8 @@ from .variants import CHOSEN, Variants
 
 MOST_TIES = 3
 
+_OF_A_PROBLEM = ("M", "N", "K", "batch", "shape", "size", "dtype", "op")
+
 
 class Ranking:
     """Runs compete only if they share their kernel, their problem and their other settings.
@@ -26,7 +28,14 @@ class Ranking:
     def __init__(self, runs: Sequence[Run]) -> None:
         self.variants = Variants(runs)
         self._by_problem: dict[Problem | None, dict[Hashable, list[Run]]] = {}
-        key = self.variants.key
+        settings = self.variants.key
+
+        def key(run: Run) -> Hashable:
+            """A row of an unknown operation has its sizes among its parameters."""
+            if run.problem:
+                return settings(run)
+            return settings(run), *map(run.params.get, _OF_A_PROBLEM)
+
         # The rows of a table share their problems, whose identity is far cheaper than their hash.
         for same in grouped(runs, lambda run: (id(run.problem), run.kernel, key(run))).values():
             first = same[0]

@@ -11,6 +11,7 @@ from hypothesis import strategies as st
 
 import gemmprof
 from gemmprof import InputError
+from gemmprof.analysis.ranking import best_settings
 from gemmprof.api.load import read_and_export
 from gemmprof.api.sources import saved_runs
 from gemmprof.cli.main import gemmprof as command
@@ -495,3 +496,8 @@ def test_a_kernel_beside_cublas_is_not_taken_for_a_cpus():
     rows = " / ".join(f"{name},{N},1" for name in ("naive", "cublas") for N in (64, 128))
     drawn = gemmprof.plot(write(f"kernel,N,ms / {rows}")).figures
     assert "share" in drawn and "crossover" not in drawn
+
+
+def test_sizes_of_an_unknown_operation_do_not_compete():
+    runs = load("op,N,ms / softmax,64,1 / softmax,128,4").runs
+    assert [(best.params["N"], best.of) for best in best_settings(runs)] == [(64, 1), (128, 1)]
