@@ -1,6 +1,6 @@
 """Fit the model by which the GPU kernels choose their tilings, and write kernels/tilings.json.
 
-    python benchmarks/fit.py measure times.json     on the GPU; about 3 minutes with 16 cores
+    python benchmarks/fit.py measure times.json     on the GPU; about 4 minutes with 16 cores
     python benchmarks/fit.py fit times.json         anywhere, with SciPy
 
 Words after the first command's file name limit it to the kernels and formats that contain one, and
