@@ -80,7 +80,7 @@ class Failure:
 
     kernel: str
     problem: str | None
-    status: str  # one of `run.FAILED`, or skipped, missing or less-accurate
+    status: str  # one of `run.FAILED`, or skipped, missing, less-accurate or in-doubt
     detail: str  # a sentence
 
 

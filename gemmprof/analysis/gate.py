@@ -5,11 +5,15 @@ from collections.abc import Sequence
 
 from ..core import units
 from ..core.errors import InputError
-from ..core.run import FAILED, Run
+from ..core.run import FAILED, IN_DOUBT, Run
 from .compare import Comparison, Comparisons, Failure, compare, differences
 from .pairing import Pair, as_points, has_failed, is_timed, pairs
 
-WORDS = {"timeout": "timed out", "less-accurate": "less accurate than the baseline"}
+WORDS = {
+    "timeout": "timed out",
+    "less-accurate": "less accurate than the baseline",
+    "in-doubt": "may have failed",
+}
 
 ERROR_GROWTH = 100  # another order of summing stays under this, and a narrower format does not
 _ERROR_TITLE = re.compile(
@@ -25,6 +29,9 @@ def add_comparison(result: Comparisons, found: Comparison, old: Run, new: Run) -
     if new.convention and new.convention.less_accurate and not is_narrow_too:
         detail = f"{found.candidate} reaches only the accuracy of {new.convention.dtype}."
         result.failures.append(Failure(found.candidate, found.problem, "less-accurate", detail))
+    doubts = [[text for text in run.warnings if text.startswith(IN_DOUBT)] for run in (old, new)]
+    if doubts[1] and not doubts[0]:
+        result.failures.append(Failure(found.candidate, found.problem, "in-doubt", doubts[1][0]))
     for title in filter(_ERROR_TITLE.fullmatch, old.observed):
         before, after = old.observed[title], new.observed.get(title)
         if isinstance(before, str) or not isinstance(after, int | float):
@@ -103,8 +110,15 @@ def add_stored(
             result.warnings.append(f"It failed before too: {_why_untimed(new, name(new, 1))}")
         elif old and is_timed(new):
             result.warnings.append(f"There is no baseline: {_why_untimed(old, name(old, 0))}")
+    for old, new in matched:
+        if new and not old and new.status == "skipped":
+            result.warnings.append(f"A new point is left out: {_why_untimed(new, name(new, 1))}")
     if added := sum(1 for old, new in matched if new and is_timed(new) and not old):
         result.warnings.append(f"{titles[1]} has {units.plural(added, 'new point')}, not compared.")
+        if any(old and not new for old, new in matched):
+            result.warnings.append(
+                "If points differ only in a measured column, give --columns ignore=COLUMN."
+            )
 
 
 def _differing_params(matched: Sequence[Pair]) -> list[str]:

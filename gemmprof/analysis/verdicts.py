@@ -108,7 +108,8 @@ def _verdict(chapter: Chapter, label: str, variants: Variants) -> Verdict:
         run = replace(run, time=None, gflops=None, peak_share=None, baseline=None)
     if run.gflops and run.ceilings:
         point = place(run, run.ceilings)
-        limit = f"{point.bound}, {units.figure(point.headroom)}x away ({point.source} bytes)"
+        if point.headroom >= 1 or not run.imported_from:
+            limit = f"{point.bound}, {units.figure(point.headroom)}x away ({point.source} bytes)"
     detail = "Timed under ncu, so it has no speed." if run.replayed else run.error
     return Verdict(
         kernel=label.removesuffix(f" {run.problem}"),

@@ -34,6 +34,7 @@ WarningKind = Literal[
     "inconsistent",  # a file's own figures disagree
 ]
 NCU_CLOCK, NSYS_CLOCK = "ncu", "nsys"
+IN_DOUBT = "It is not clear whether"  # begins the warning on a table's row that may have failed
 FAILED = ("wrong", "invalid", "crashed", "timeout")
 
 

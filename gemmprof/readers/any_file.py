@@ -95,7 +95,8 @@ def _read_text(text: str, name: str, hints: Hints) -> list[Run]:
     raise InputError(
         f"{name} is not {KINDS}.",
         "A table needs a header, with columns for the kernel, N and the time: kernel,N,time_s. "
-        "It has one line of titles, and each row has a cell for every title.",
+        "It has one line of titles and at least one row, with a cell for every title. If it lacks "
+        "a size, give --N.",
     )
 
 

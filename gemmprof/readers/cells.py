@@ -60,6 +60,8 @@ class Cells:
         """The time or speed as it is written, and its unit, if the file gives one."""
         text, unit = self.text(kind), self.columns.units.get(kind)
         said = self._unit_in_its_column(kind) if "unit" in self.columns.roles else None
+        if kind == "time" and text.startswith(">"):  # it was stopped then
+            return None, None
         if text and (not text[-1].isdigit() or "±" in text or "+" in text):
             if status_in(text) or text.lower() in ("inf", "-inf"):
                 return None, None

@@ -29,6 +29,7 @@ _LAST_SIZE = re.compile(r"(?:/|[-_ ](?=\d+x))([1-9]\d{0,8}(?:x\d{1,9}){0,2})$")
 def rearrange(table: Table, name: str, hints: Hints) -> None:
     _join_second_row_of_titles(table)
     _join_row_of_units(table)
+    _join_counts_of_tests(table)
     if table.separator == "|":
         _repeat_leading_cells(table, name)
     if not _has_measure(table, hints):
@@ -86,6 +87,17 @@ def _join_row_of_units(table: Table) -> None:
             if unit_named(cell) and not is_other:
                 table.header[index] += f" ({cell})"
         del table.rows[0]
+
+
+def _join_counts_of_tests(table: Table) -> None:
+    """Columns `passed` and `total` become a verdict such as 3/10."""
+    passed = table.column("passed", "tests_passed", "num_passed", "n_passed")
+    total = table.column("total", "tests", "tests_total", "total_tests", "num_tests", "n_tests")
+    if passed is None or total is None or table.sample(passed) <= {"0", "1"}:
+        return
+    for _, row in table.rows:
+        if len(row) > max(passed, total) and row[passed].isdigit() and row[total].isdigit():
+            row[passed] += f"/{row[total]}"
 
 
 def _repeat_leading_cells(table: Table, name: str) -> None:

@@ -7,7 +7,7 @@ from typing import Any
 from ..core.errors import InputError
 from ..core.machine import Gpu, Machine
 from ..core.problem import Problem
-from ..core.run import Run, Verification, WarningKind
+from ..core.run import IN_DOUBT, Run, Verification, WarningKind
 from .cells import Cells
 from .numbers import ABSENT
 from .problems import dtype_named, op_in_name, op_named, sizes_in, without_product
@@ -60,12 +60,16 @@ def says_it_failed(cells: Cells) -> bool:
 
 def _add_outcome(run: RowRun, cells: Cells) -> None:
     """One column that says the row failed outweighs all that say it passed."""
-    outcomes = []
-    for index, kind in cells.columns.verdicts.items():
+    outcomes, kinds = [], cells.columns.verdicts
+    has_verdict = any(kind in ("status", "verdict") and cells.row[n] for n, kind in kinds.items())
+    for index, kind in kinds.items():
         title, text = cells.columns.titles[index], cells.row[index]
-        if not (outcome := outcome_of(text, kind)):
+        outcome = outcome_of(text, kind)
+        if kind == "note" and has_verdict and outcome != Outcome():
+            outcome = None  # prose casts doubt on a verdict, and no more
+        if not outcome:
             said = f"{title}={text[:40]}"
-            run.warn("assumed", f"It is not clear whether {said} is a failure. It is read as none.")
+            run.warn("assumed", f"{IN_DOUBT} {said} is a failure. It is read as none.")
         outcomes.append((outcome or Outcome(), f"the file says {title}={text[:200]}"))
     failed = next(((one, why) for one, why in outcomes if one.status != "ok"), None)
     verdicts = {one.passed for one, _ in outcomes}

@@ -23,7 +23,10 @@ from .titles import MINUTES, SECONDS, SIZES, figure_of, role_of
 T = TypeVar("T")
 ROWS_TO_SETTLE_A_UNIT = 200
 FROM_SPEEDS = "Times are worked out from the file's speeds and each problem's operations."
-_PLAIN_TIME = re.compile(r"(?=[0.]*[1-9])[0-9]{1,12}(?:\.[0-9]{1,20})?").fullmatch  # and not 0
+FEW_DIGITS = "Some times have few digits."
+_ONE_DIGIT = re.compile(r"0[.,]0+[1-9]").fullmatch
+# Not 0, and not of one digit.
+_PLAIN_TIME = re.compile(r"(?=[0.]*[1-9])(?!0\.0+\d$)[0-9]{1,12}(?:\.[0-9]{1,20})?").fullmatch
 _RULE = re.compile(r"[-:=+ ]*")
 
 
@@ -265,10 +268,14 @@ class _Reader:
             seconds = time * (unit or self.unit).scale
             if self.is_sum and not (implied and speeds.agree(implied, seconds)):
                 seconds /= self._calls()
-            if implied and not speeds.agree(
-                implied, seconds, cells.text("time"), cells.text("speed")
-            ):
+            written = cells.text("time")
+            if implied and not speeds.agree(implied, seconds, written, cells.text("speed")):
                 self._disagree(run, seconds, implied)
+            elif implied and speeds.is_more_exact(implied / seconds, cells.text("speed"), written):
+                seconds = implied
+                run.warn("assumed", FEW_DIGITS + " Their speeds give them more exactly.")
+            elif not implied and _ONE_DIGIT(written):
+                run.warn("assumed", FEW_DIGITS + " Print more, or a comparison means little.")
             self._set_time(run, seconds)
             if not unit and self.unit_note not in run.warnings:
                 run.warn("assumed", self.unit_note)

@@ -23,6 +23,8 @@ _PHRASES = (
     (r"^invalid$", "invalid"),
     (r"^planned$", "planned"),
     (r"\btime ?out|\btimed out", "timeout"),
+    (r"^(?:cuda|hip|cl) ?error\b|\binvalid configuration argument|\btoo many resources", "crashed"),
+    (r"\billegal (?:memory|address|instruction)|\bmisaligned address|\bno kernel image", "crashed"),
     (r"\bskip|\bunsupported|\bnot (?:supported|run)|\binvalid (?:problem|config)", "skipped"),
     (r"\bcrash|\boom\b|\bout of|\bsegfault|\bexception|\bkilled", "crashed"),
     (r"\bcancell?ed|\baborted|\bpreempted|\bnode fail", "crashed"),
@@ -69,6 +71,8 @@ _NOTE_TITLE = re.compile(r"(?:note|comment|remark|message|msg|reason|detail|info
 _DEVIATION_WORD = re.compile(r"(?:max|mean|abs|rel)*(?:err|errors?|diff)|residual|rmse|checksum")
 _NUMBER = re.compile(r"[+-]?\d[\d.,]{0,40}(?:e[+-]?\d{1,4})?%?", re.IGNORECASE)
 _WHOLE = re.compile(r"-?\d+(?:\.0)?")
+_SHARE = re.compile(r"(\d{1,12}) ?(?:/|of) ?(\d{1,12})")  # of the tests
+_ANSWER = re.compile(r"([A-Za-z]{2,5}) ?[(,:;]")  # before its explanation
 _NOT_FINITE = re.compile(r"[+-]?(?:nan(?:\(ind\))?|inf(?:inity)?)", re.IGNORECASE)
 _NO_ERROR = re.compile(r"(?:cuda |cublas status |cl |hip )?success|no errors?|nil|ok|pass(?:ed)?|")
 _WRONG_RESULT = re.compile(r"mismatch|incorrect|wrong|not close|(?:verif|valid|check)\w* fail")
@@ -93,7 +97,7 @@ def _meaning(text: str) -> str | None:
 
 def status_in(text: str) -> str | None:
     """The status that a word in place of a time stands for."""
-    meaning = _meaning(text)
+    meaning = "timeout" if text.startswith(">") else _meaning(text)
     return None if meaning in ("ok", "passed") else "crashed" if meaning == "wrong" else meaning
 
 
@@ -157,6 +161,10 @@ KEPT_KINDS = ("deviation", "note")  # such a column says more than whether a row
 
 
 def _verdict_in(text: str, kind: str) -> Outcome | None:
+    if share := _SHARE.fullmatch(text):
+        text = str(int(share[1]) == int(share[2]) if kind != "fault" else int(share[1]) > 0)
+    elif (answer := _ANSWER.match(text)) and answer[1].lower() in TRUTHS:
+        text = answer[1]
     truth = TRUTHS.get(text.lower()) if kind == "status" else _truth(text)
     if kind == "status" and truth is None and _WHOLE.fullmatch(text) and text != "200":
         return Outcome("crashed")  # an exit code
@@ -238,6 +246,8 @@ def _kind_of_verdicts(said: list[str], filled: list[str]) -> str | None:
             not _VERDICT_TITLE.fullmatch(said[-1]) or said[-1].startswith("accura")
         )
         if (are_truths and not is_switch and not is_figure) or any(map(_meaning, worded)):
+            return "verdict"
+        if all(_SHARE.fullmatch(cell) or _ANSWER.match(cell) for cell in filled):
             return "verdict"
     are_verdicts = all(re.fullmatch(r"(?i)ok|pass(ed)?|fail(ed)?", cell) for cell in filled)
     if are_verdicts:

@@ -12,6 +12,7 @@ from .hints import UNITS, Hints
 from .layouts import SIZE_TITLE, rearrange
 from .numbers import Numbers
 from .row_runs import runs_of
+from .statuses import TRUTHS
 from .table import Table, find_titled, key
 from .titles import SIZES, figure_of, role_of, split_figure, unit_named
 from .triton_benchmark import is_wide, runs_of_wide
@@ -139,15 +140,19 @@ def _check_size(columns: Columns, name: str, hints: Hints) -> None:
 
 def _check_no_column_of_names(table: Table, columns: Columns, name: str) -> None:
     """A column of words could be the kernel's."""
-    for title, index in columns.params.items():
-        cells = table.sample(index)
-        if cells and not _numbers_in(list(cells)) and index not in columns.mapped:
-            raise columns.lacks(
-                name,
-                "the kernel",
-                f"Name it, as in {flag('kernel', title)}; or, if all rows are one kernel's, "
-                f"give {flag('param', title)}.",
-            )
+    samples = {t: table.sample(n) for t, n in columns.params.items() if n not in columns.mapped}
+    titles = [
+        title
+        for title, cells in samples.items()
+        if not _numbers_in(list(cells)) and not all(cell.lower() in TRUTHS for cell in cells)
+    ]
+    if titles:
+        raise columns.lacks(
+            name,
+            "the kernel",
+            f"Name it, as in {' or '.join(flag('kernel', title) for title in titles[:3])}; or, if "
+            f"all rows are one kernel's, give {flag('param', ',param='.join(titles))}.",
+        )
 
 
 def _name_after_the_file(table: Table, columns: Columns, name: str) -> None:

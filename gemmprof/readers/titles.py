@@ -237,7 +237,7 @@ _OUTCOME_WORDS = re.compile(
     r"std\w*|sd|variance|cv|iqr|\w*err|errors?|diff|residual|speedup|efficiency|pct|percent\w*|"
     r"checksum|bandwidth|bw|throughput|intensity|utili[sz]ation|power|watts|energy|temp|"
     r"temperature|mhz|timestamp|datetime|date|mismatch\w*|vs|relative|miss|misses|hit|hits|"
-    r"cycles|ticks"
+    r"cycles|ticks|util|usage"
 )
 _NUMBERING = re.compile(
     r"(?:run|rep|repeat|repetition|trial|iter|iteration|sample|round|attempt|row|)"

@@ -36,9 +36,10 @@ def _series(table: Table, columns: Columns) -> dict[int, tuple[str, Unit | None]
     others = [n for n in others if n not in columns.mapped and not are_ratios(table.sample(n))]
     if not all(_holds_figures(table, n) for n in others):
         return {}
+    fractional = [n for n in others if not all(map(str.isdigit, table.sample(n)))]
     return {
         n: (columns.titles[n], None)
-        for n in others
+        for n in fractional or others  # beside times or speeds, whole numbers are a setting
         if n > max(sizes) and n not in columns.figures and not _SETTING.match(columns.titles[n])
         if not is_no_setting(columns.titles[n])
     }
@@ -84,6 +85,8 @@ def runs_of_wide(table: Table, columns: Columns, name: str, hints: Hints) -> lis
     if unread:
         rest.notes = [*rest.notes, f"{name}: these columns are not read: {', '.join(unread)}."]
     kernels = [kernel for kernel, _ in series.values()]
+    if settings := [title for title, n in rest.params.items() if n not in columns.mapped]:
+        rest.notes = [*rest.notes, f"{name}: these are taken for settings: {', '.join(settings)}."]
     owners = {n: _kernels_named_in(columns.titles[n], kernels) for n in columns.verdicts}
     for index, (kernel, own_unit) in series.items():
         unit = own_unit or next(iter(hints.units.values()), None)

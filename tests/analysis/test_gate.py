@@ -271,3 +271,10 @@ def test_a_tables_error_may_not_grow_by_much(error, is_failure):
     for name, value in (("old.csv", 2e-5), ("new.csv", error)):
         Path(name).write_text(f"kernel,N,time_ms,max_abs_err\na,512,10,{value}\n")
     assert gemmprof.compare("old.csv", "new.csv", fail_if_slower=10).failed == is_failure
+
+
+def test_a_status_that_is_not_understood_does_not_pass():
+    for name, row in (("old.csv", "10,ok"), ("new.csv", "1,gave up")):
+        Path(name).write_text(f"kernel,N,time_ms,status\na,512,{row}\n")
+    result = gemmprof.compare("old.csv", "new.csv", fail_if_slower=10)
+    assert result.failed and result.failures[0].status == "in-doubt"

@@ -501,3 +501,45 @@ def test_a_kernel_beside_cublas_is_not_taken_for_a_cpus():
 def test_sizes_of_an_unknown_operation_do_not_compete():
     runs = load("op,N,ms / softmax,64,1 / softmax,128,4").runs
     assert [(best.params["N"], best.of) for best in best_settings(runs)] == [(64, 1), (128, 1)]
+
+
+def test_a_speed_gives_a_time_that_was_rounded_too_far():
+    assert one("kernel,N,ms,gflops / a,128,0.01,290.0").gflops == pytest.approx(290)
+    assert one("kernel,N,ms,gflops / a,128,0.0145,280").time.median_s == pytest.approx(1.45e-5)
+    assert "few digits" in said(load("kernel,N,ms / a,128,0.01"))
+
+
+@pytest.mark.parametrize(
+    ("titles", "cells", "status"),
+    [
+        ("status", "cudaErrorInvalidConfiguration", "crashed"),
+        ("status", "too many resources requested for launch", "crashed"),
+        ("tests_passed", "3/10", "wrong"),
+        ("tests_passed", "10/10", "ok"),
+        ("passed,total", "3,10", "wrong"),
+        ("passed,total", "10,10", "ok"),
+        ("correct", "Yes (max error 1e-4)", "ok"),
+        ("correct", "no (max error 3)", "wrong"),
+        ("status,notes", "ok,fallback when OOM", "ok"),
+    ],
+)
+def test_verdicts_with_more_to_say(titles, cells, status):
+    assert one(f"kernel,N,ms,{titles} / a,64,2,{cells}").status == status
+
+
+def test_a_time_that_is_only_a_bound_is_a_timeout():
+    runs = load("N,naive_s,tiled_s / 64,>60,2").runs
+    assert [run.status for run in runs] == ["timeout", "ok"]
+
+
+def test_whole_numbers_among_kernels_columns_are_a_setting():
+    runs = load("N,chunk,static,dynamic / 64,8,30.1,28.5", columns="unit=ms").runs
+    assert [run.label for run in runs] == ["static chunk=8", "dynamic chunk=8"]
+
+
+def test_the_remedy_for_a_missing_kernel_works_at_once():
+    text = "N,ms,warm,mask,mode / 64,2,True,0xf,x"
+    with pytest.raises(InputError) as error:
+        load(text)
+    assert "param=mask,param=mode" in error.value.remedy
+    assert one(text, columns="param=mask,param=mode").gflops
