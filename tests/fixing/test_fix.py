@@ -13,7 +13,7 @@ import gemmprof
 from gemmprof.cli.explain import command
 from gemmprof.core.reference import refer
 from gemmprof.fixing import output
-from gemmprof.fixing.search import EditSearch
+from gemmprof.fixing.search import EditSearch, Search
 from gemmprof.fixing.standalone import as_module
 from gemmprof.rewrite.edits import rewriters
 from gemmprof.rewrite.nests import Operands
@@ -61,11 +61,13 @@ def short_steps(monkeypatch):
     monkeypatch.setattr("gemmprof.fixing.parameters.LONGEST_TUNING_S", 3)
 
 
-def test_a_file_is_fixed_as_it_is_written_and_the_report_shows_how():
+def test_a_file_is_fixed_as_it_is_written_and_the_report_shows_how(monkeypatch):
+    for_one_step = property(lambda search: 0 if search.steps else 60)
+    monkeypatch.setattr(Search, "seconds_left", for_one_step)
     original = codecs.BOM_UTF8 + INTERPRETED.replace("\n", "\r\n").encode()
     Path("mine.py").write_bytes(original)
     Path("sizes.py").write_text("FIRST = 0\n")
-    flags = ("--N", 48, "--budget", 0.3, "--reps", 2, "-o", "found.json")
+    flags = ("--N", 48, "--reps", 2, "-o", "found.json")
     words = ["--kernel", "mine.py", "--fix", "faster.py", *map(str, flags), "--json"]
     fix = json.loads(CliRunner().invoke(command, words, catch_exceptions=False).stdout)["fix"]
     assert Path("mine.py").read_bytes() == original
