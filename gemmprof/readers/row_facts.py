@@ -1,6 +1,7 @@
 """What a row says beside its measurements: the kernel, the problem, and whether it was right."""
 
 import re
+from collections.abc import Iterator
 from functools import lru_cache
 from typing import Any
 
@@ -53,20 +54,25 @@ def facts_of(cells: Cells, given: dict[str, Any], notes: list[str]) -> dict[str,
     return vars(run) | {name: value for name, value in known.items() if value is not None}
 
 
+def _outcomes(cells: Cells) -> Iterator[tuple[int, Outcome | None]]:
+    """What the row says in each column that can tell of a failure; None where that is unclear."""
+    kinds = cells.columns.verdicts
+    has_verdict = any(kind in ("status", "verdict") and cells.row[n] for n, kind in kinds.items())
+    for index, kind in kinds.items():
+        outcome = outcome_of(cells.row[index], kind)
+        # Prose casts doubt on a verdict, and no more.
+        yield index, None if kind == "note" and has_verdict and outcome != Outcome() else outcome
+
+
 def says_it_failed(cells: Cells) -> bool:
-    outcomes = (outcome_of(cells.row[n], kind) for n, kind in cells.columns.verdicts.items())
-    return any(one and one.status != "ok" for one in outcomes)
+    return any(outcome and outcome.status != "ok" for _, outcome in _outcomes(cells))
 
 
 def _add_outcome(run: RowRun, cells: Cells) -> None:
     """One column that says the row failed outweighs all that say it passed."""
-    outcomes, kinds = [], cells.columns.verdicts
-    has_verdict = any(kind in ("status", "verdict") and cells.row[n] for n, kind in kinds.items())
-    for index, kind in kinds.items():
+    outcomes = []
+    for index, outcome in _outcomes(cells):
         title, text = cells.columns.titles[index], cells.row[index]
-        outcome = outcome_of(text, kind)
-        if kind == "note" and has_verdict and outcome != Outcome():
-            outcome = None  # prose casts doubt on a verdict, and no more
         if not outcome:
             said = f"{title}={text[:40]}"
             run.warn("assumed", f"{IN_DOUBT} {said} is a failure. It is read as none.")

@@ -543,3 +543,8 @@ def test_the_remedy_for_a_missing_kernel_works_at_once():
         load(text)
     assert "param=mask,param=mode" in error.value.remedy
     assert one(text, columns="param=mask,param=mode").gflops
+
+
+def test_a_row_with_a_doubtful_note_still_settles_the_unit():
+    run = one("kernel,N,time,gflops,status,notes / a,1024,105.2,20.4,ok,fallback when OOM")
+    assert run.time.median_s == pytest.approx(0.1052)
