@@ -110,8 +110,7 @@ def add_stored(
             result.warnings.append(f"It failed before too: {_why_untimed(new, name(new, 1))}")
         elif old and is_timed(new):
             result.warnings.append(f"There is no baseline: {_why_untimed(old, name(old, 0))}")
-    for old, new in matched:
-        if new and not old and new.status == "skipped":
+        elif not old and new.status == "skipped":
             result.warnings.append(f"A new point is left out: {_why_untimed(new, name(new, 1))}")
     if added := sum(1 for old, new in matched if new and is_timed(new) and not old):
         result.warnings.append(f"{titles[1]} has {units.plural(added, 'new point')}, not compared.")

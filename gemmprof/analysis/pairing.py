@@ -2,7 +2,7 @@
 
 import re
 import statistics
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Container, Hashable, Sequence
 from dataclasses import replace
 
 from ..core.run import FAILED, Run, Timing
@@ -73,13 +73,10 @@ def pairs(old: Sequence[Run], new: Sequence[Run]) -> list[Pair]:
         return [(old[0], new[0])]
     partners: dict[int, Run] = {}
     taken: set[int] = set()
-    labels = _labels_of_a_set(old, new)
-
-    def unlabelled(run: Run) -> Hashable:
-        params = {name: value for name, value in run.params.items() if name not in labels}
-        return _point(replace(run, params=params), folder=False)
-
-    for key in (*KEYS[:-1], *[unlabelled] * bool(labels), KEYS[-1]):
+    keys = list(KEYS)
+    if labels := _labels_of_a_set(old, new):
+        keys.insert(-1, lambda run: _point(run, folder=False, without=labels))
+    for key in keys:
         after = grouped(new, key)
         for name, (one, *others) in grouped(old, key).items():
             is_clear = not others and len(after.get(name, ())) == 1
@@ -111,12 +108,14 @@ def _best_of_each_problem(old: Sequence[Run], new: Sequence[Run]) -> list[Pair]:
     return found + [(None, r) for r in new if has_failed(r) and r is not after[r.problem]]
 
 
-def _point(run: Run, threads: bool = True, folder: bool = True) -> Hashable:
+def _point(
+    run: Run, threads: bool = True, folder: bool = True, without: Container[str] = ()
+) -> Hashable:
     return (
         run.kernel if folder else _FOLDER.sub("", run.kernel),
         run.problem,
         run.threads if threads else None,
-        str(sorted(run.params.items())),
+        str(sorted(item for item in run.params.items() if item[0] not in without)),
         run.settings.get("vectorize"),
     )
 

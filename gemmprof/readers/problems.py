@@ -66,9 +66,9 @@ def names_an_addition(name: str) -> bool:
 def op_in_name(name: str) -> str:
     """For a row that gives no operation. `h2d_pinned` is none of gemmprof's, but a copy."""
     found = words(name)
-    other = next(filter(_OTHER_WORK.fullmatch, found[:1]), None)
-    if other and not _FUSING.intersection(found) and not names_a_product(name):
-        return other
+    is_other = found and _OTHER_WORK.fullmatch(found[0])
+    if is_other and not _FUSING.intersection(found) and not names_a_product(name):
+        return found[0]
     return "add" if names_an_addition(name) else "matmul"
 
 
