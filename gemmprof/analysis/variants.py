@@ -103,9 +103,10 @@ def _circumstances(runs: Sequence[Run]) -> dict[str, Reader]:
 
 
 def _origin(run: Run) -> Hashable:
-    """The rows of a long table have few origins, so one row can stand for each."""
-    clock = run.time and run.time.clock
-    return run.kernel, id(run.machine), run.backend, run.source_hash, run.imported_from, clock
+    """The runs of a long table or study have few origins, so one run can stand for each."""
+    clock, gpu, cpu = run.time and run.time.clock, run.machine.gpu, run.machine.cpu
+    devices = gpu and gpu.name, cpu and cpu.name
+    return run.kernel, devices, run.backend, run.source_hash, run.imported_from, clock
 
 
 def _gpu(run: Run) -> str | None:
