@@ -282,3 +282,8 @@ def test_the_padding_of_32_bit_code():
     forms = ["lea 0x0(%esi,%eiz,1),%esi", "lea 0x0(%edi),%edi", "lea esi,[esi+eiz*1+0x0]"]
     assert all(map(is_padding, forms))
     assert not any(map(is_padding, ["lea 0x0(%esi),%edi", "lea 0x4(%esi),%esi"]))
+
+
+def test_reserved_space_is_no_function():
+    text = "add:\n  add rax, rdi\n  mov rbx, rax\n  ret\nsection .bss\nrows: resd 1\nc resq 9\n"
+    assert [graph.name for graph in read_dump(text, "add.asm").graphs] == ["add"]

@@ -24,8 +24,8 @@ _ORIGIN = re.compile(r"(?:#|//|;) %(?!bb\.)(\S+)")
 _COMMENT = re.compile(r"(?:^| )#(?![\d:(-])|//|(?<!,) #\d+\.\d+$")
 _INSTRUCTION = re.compile(r"(?:\{\w+\} )?[A-Za-z][A-Za-z0-9.]{0,23}(?: (?!=)|$)")
 _NOT_CODE = re.compile(
-    r"(?i)(?:section|segment|global|extern|extrn|public|bits|default|align|include\w*|d[bwdq]|end)"
-    r"(?: |$)|\S+ (?:segment|ends|equ|d[bwdq]|\.req)\b"
+    r"(?i)(?:section|segment|global|extern|extrn|public|bits|default|align|include\w*|end)(?: |$)"
+    r"|(?:\S+ )?(?:d[bwdq]|res[bwdq])\b|\S+ (?:segment|ends|equ|\.req)\b"
 )
 _ATT_REGISTER = re.compile(r"%(?:[re][a-z]{2}|r\d+|[xyz]mm\d+)\b")
 _END = re.compile(r"\.?Lfunc_end|\.(?:size|cfi_endproc|seh_endproc|subsections_via)|\S+ ENDP\b")
