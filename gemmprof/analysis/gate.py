@@ -1,11 +1,11 @@
 """Collect comparisons and the points that have none, and decide whether a gate passes."""
 
-import re
 from collections.abc import Sequence
 
 from ..core import units
 from ..core.errors import InputError
 from ..core.run import FAILED, IN_DOUBT, Run
+from ..readers.titles import ERROR_TITLE
 from .compare import Comparison, Comparisons, Failure, compare, differences
 from .pairing import Pair, as_points, has_failed, is_timed, pairs
 
@@ -16,10 +16,7 @@ WORDS = {
 }
 
 ERROR_GROWTH = 100  # another order of summing stays under this, and a narrower format does not
-_ERROR_TITLE = re.compile(
-    r"(?i)(?:(?:max|mean|avg|abs|absolute|rel|relative|norm|l2)[ _.]?){0,3}"
-    r"(?:err|error|diff|residual|rmse)"
-)
+ERROR_AFTER_NONE = 0.01  # beside an exact result, less than this may be rounding
 
 
 def add_comparison(result: Comparisons, found: Comparison, old: Run, new: Run) -> None:
@@ -32,14 +29,14 @@ def add_comparison(result: Comparisons, found: Comparison, old: Run, new: Run) -
     doubts = [[text for text in run.warnings if text.startswith(IN_DOUBT)] for run in (old, new)]
     if doubts[1] and not doubts[0]:
         result.failures.append(Failure(found.candidate, found.problem, "in-doubt", doubts[1][0]))
-    for title in filter(_ERROR_TITLE.fullmatch, old.observed):
+    for title in filter(ERROR_TITLE.fullmatch, old.observed):
         before, after = old.observed[title], new.observed.get(title)
         if isinstance(before, str) or not isinstance(after, int | float):
             continue
         if abs(after) > ERROR_GROWTH * abs(before):
             detail = f"{_at(new, found.candidate)} has {title}={after:g}, against {before:g}."
             result.warnings.append(detail)
-            if before:  # beside an exact result, any rounding is infinitely worse
+            if before or abs(after) > ERROR_AFTER_NONE:
                 failure = Failure(found.candidate, found.problem, "less-accurate", detail)
                 result.failures.append(failure)
 

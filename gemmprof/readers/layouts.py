@@ -93,7 +93,10 @@ def _join_counts_of_tests(table: Table) -> None:
     """Columns `passed` and `total` become a verdict such as 3/10."""
     passed = table.column("passed", "tests_passed", "num_passed", "n_passed")
     total = table.column("total", "tests", "tests_total", "total_tests", "num_tests", "n_tests")
-    if passed is None or total is None or table.sample(passed) <= {"0", "1"}:
+    if passed is None or total is None:
+        return
+    are_bare = (key(table.header[passed]), key(table.header[total])) == ("passed", "total")
+    if are_bare and table.sample(passed) <= {"0", "1"}:  # a truth, and a total of something else
         return
     for _, row in table.rows:
         if len(row) > max(passed, total) and row[passed].isdigit() and row[total].isdigit():

@@ -8,7 +8,7 @@ from typing import Any, TypeVar
 
 from ..core import units
 from ..core.errors import InputError
-from ..core.run import Run, Timing
+from ..core.run import IN_DOUBT, Run, Timing
 from . import row_facts, speeds, summaries
 from .cells import Cells
 from .columns import Columns, flag
@@ -18,7 +18,7 @@ from .problems import without_product
 from .row_run import RowRun
 from .statuses import status_in
 from .table import Table, key
-from .titles import MINUTES, SECONDS, SIZES, figure_of, role_of
+from .titles import ERROR_TITLE, MINUTES, SECONDS, SIZES, figure_of, role_of
 
 T = TypeVar("T")
 ROWS_TO_SETTLE_A_UNIT = 200
@@ -54,6 +54,16 @@ def _another_table(name: str, line: int) -> InputError:
     )
 
 
+def _check_errors(run: RowRun, tolerance: str) -> None:
+    """One may be absolute and the other relative, so a larger error is only a doubt."""
+    allowed = run.params.get(tolerance)
+    for title in filter(ERROR_TITLE.fullmatch, run.observed):
+        error = run.observed[title]
+        if isinstance(allowed, int | float) and not isinstance(error, str) and error > allowed:
+            said = f"{title}={error:g} beside {tolerance}={allowed:g}"
+            run.warn("assumed", f"{IN_DOUBT} {said} is a failure. It is read as none.")
+
+
 class _Reader:
     def __init__(self, table: Table, columns: Columns, numbers: Numbers, hints: Hints) -> None:
         self.columns, self.name, self.hints, roles = columns, numbers.name, hints, columns.roles
@@ -71,6 +81,7 @@ class _Reader:
             columns.params.values(), lambda: cells.values(columns.params)
         )
         self.settings = self._remembered(columns.settings.values(), cells.settings)
+        self.tolerance = next((t for t in columns.params if key(t) in ("tol", "tolerance")), None)
         self.has_details = bool(roles.keys() & {"min_s", "ci95_low_s", "clock", "statistic"})
         figure = columns.figures.get(roles.get("time", -1))
         self.statistic = figure.statistic if figure else None
@@ -252,6 +263,8 @@ class _Reader:
             run.counters = cells.counters()
         if run.status != "ok":
             return run
+        if self.tolerance and not run.verification.passed:
+            _check_errors(run, self.tolerance)
         if self.plain_scale and _PLAIN_TIME(text := row[columns.roles["time"]]):
             self._set_time(run, float(text) * self.plain_scale)
         else:

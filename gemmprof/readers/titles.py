@@ -220,7 +220,9 @@ def _figure_in_words(title: str) -> Figure | None:
     statistic = min(named, key=lambda one: one == "total", default=None)
     plain = _TIMES | _SPEEDS | _FILLERS | STATISTICS.keys()
     label = [word for word in found if word not in plain]
-    if "%" in title or any(map(_SIDE_FIGURE.fullmatch, label)):
+    # In `Compile-Time Tiled` those two words describe the kernel.
+    subject = label[1:] if re.match(r"(?i)compile-time [a-z]", title) else label
+    if "%" in title or any(map(_SIDE_FIGURE.fullmatch, subject)):
         statistic = "side"
     kind = unit.kind if unit else "time" if is_time else "speed"
     return Figure(kind, unit, statistic, _as_written(label, title))
@@ -238,6 +240,11 @@ _OUTCOME_WORDS = re.compile(
     r"checksum|bandwidth|bw|throughput|intensity|utili[sz]ation|power|watts|energy|temp|"
     r"temperature|mhz|timestamp|datetime|date|mismatch\w*|vs|relative|miss|misses|hit|hits|"
     r"cycles|ticks|util|usage"
+)
+# How far a result is from the right one.
+ERROR_TITLE = re.compile(
+    r"(?i)(?:(?:max|mean|avg|abs|absolute|rel|relative|norm|l2)[ _.]?){0,3}"
+    r"(?:err|error|diff|residual|rmse)"
 )
 _NUMBERING = re.compile(
     r"(?:run|rep|repeat|repetition|trial|iter|iteration|sample|round|attempt|row|)"

@@ -273,6 +273,16 @@ def test_a_tables_error_may_not_grow_by_much(error, is_failure):
     assert gemmprof.compare("old.csv", "new.csv", fail_if_slower=10).failed == is_failure
 
 
+@pytest.mark.parametrize(
+    ("old", "new", "is_failure"),
+    [("0,1e3", "1e-6,1e3", False), ("0,1e3", "512,1e3", True), ("5e-4,1e-3", "2e-2,1e-3", True)],
+)
+def test_an_error_beside_none_and_beside_a_tolerance(old, new, is_failure):
+    for name, cells in (("old.csv", old), ("new.csv", new)):
+        Path(name).write_text(f"kernel,N,time_ms,max_err,tolerance\na,512,10,{cells}\n")
+    assert gemmprof.compare("old.csv", "new.csv", fail_if_slower=10).failed == is_failure
+
+
 def test_a_status_that_is_not_understood_does_not_pass():
     for name, row in (("old.csv", "10,ok"), ("new.csv", "1,gave up")):
         Path(name).write_text(f"kernel,N,time_ms,status\na,512,{row}\n")

@@ -518,6 +518,7 @@ def test_a_speed_gives_a_time_that_was_rounded_too_far():
         ("tests_passed", "10/10", "ok"),
         ("passed,total", "3,10", "wrong"),
         ("passed,total", "10,10", "ok"),
+        ("passed,num_tests", "1,10", "wrong"),
         ("correct", "Yes (max error 1e-4)", "ok"),
         ("correct", "no (max error 3)", "wrong"),
         ("status,notes", "ok,fallback when OOM", "ok"),
@@ -548,3 +549,8 @@ def test_the_remedy_for_a_missing_kernel_works_at_once():
 def test_a_row_with_a_doubtful_note_still_settles_the_unit():
     run = one("kernel,N,time,gflops,status,notes / a,1024,105.2,20.4,ok,fallback when OOM")
     assert run.time.median_s == pytest.approx(0.1052)
+
+
+def test_compile_time_may_describe_a_kernel():
+    runs = load("N,Naive (ms),Compile-Time Tiled (ms),Compile time (ms) / 64,2,1,900").runs
+    assert [run.kernel for run in runs] == ["Naive", "Compile-Time Tiled"]
